@@ -1,0 +1,24 @@
+"""Scores as a table for the terminal."""
+
+from collections.abc import Mapping
+
+HEADINGS = {
+    "mae": "MAE",
+    "s_measure": "S",
+    "max_f": "max F",
+    "mean_f": "mean F",
+    "adaptive_f": "adp F",
+    "max_e": "max E",
+    "mean_e": "mean E",
+    "adaptive_e": "adp E",
+    "weighted_f": "wtd F",
+}
+
+
+def format_table(results: Mapping[str, Mapping[str, float]]) -> str:
+    """A line of headings, then a row for each test set's summary."""
+    rows = [["Test set", "Pictures", *HEADINGS.values()]]
+    for name, summary in results.items():
+        rows.append([name, f"{summary['count']:.0f}", *(f"{summary[key]:.4f}" for key in HEADINGS)])
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows)
