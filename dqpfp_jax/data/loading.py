@@ -1,0 +1,97 @@
+"""From what a user names to datasets that are ready to train and test on."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from dqpfp_jax.data.cache import decode_cached, digest_of
+from dqpfp_jax.data.dataset import Dataset
+from dqpfp_jax.data.inputs import DepthOptions
+from dqpfp_jax.data.layouts import Listing, Split, find_datasets
+from dqpfp_jax.data.overlap import refuse_overlap as refuse_overlap
+from dqpfp_jax.data.pairing import refuse
+from dqpfp_jax.data.stored import StoredDataset
+from dqpfp_jax.data.triples import Triples
+from dqpfp_jax.errors import InputError
+
+
+def open_datasets(spec: str, *, split: Split, size: int, options: DepthOptions) -> list[Dataset]:
+    """Opens each dataset, folder of datasets or `tfds:NAME` in a comma-separated list, or names every problem."""
+    datasets = inspect_datasets(spec, split=split, size=size, options=options)
+    refuse([problem for dataset in datasets for problem in dataset.problems()])
+    return list(datasets)
+
+
+def inspect_datasets(spec: str, *, split: Split, size: int, options: DepthOptions) -> list[StoredDataset]:
+    """Reads all that can be read, and leaves the problems with each dataset."""
+    near = options.near_by_dataset
+    datasets = []
+    for triples in find_triples(spec, split):
+        own_options = replace(options, near=near.get(triples.name, near.get("", "auto")))
+        datasets.append(StoredDataset(triples, decode_cached(triples, size=size, options=own_options), own_options))
+    return datasets
+
+
+def find_triples(spec: str, split: Split) -> list[Triples]:
+    """The files of each dataset in a list, under names that differ."""
+    items = [spec] if "," in spec and Path(spec).is_dir() else [item.strip() for item in spec.split(",")]
+    if not all(items):
+        raise InputError(f"the list of datasets {spec!r} has an empty item")
+    found = [triples for item in items for triples in _find_item(item, split)]
+    for identity, count in Counter(triples.identity for triples in found).items():
+        if count > 1:
+            location = next(triples.location for triples in found if triples.identity == identity)
+            raise InputError(f"{location} is named twice in {spec}")
+    return [triples._replace(name=name) for triples, name in zip(found, _distinct_names(found), strict=True)]
+
+
+def refuse_unknown_names(options: DepthOptions, datasets: list[Dataset]) -> None:
+    """Catches a misspelt name in `near`. `datasets` are all that the options served, for training and testing."""
+    names = {dataset.name for dataset in datasets}
+    if unknown := options.near_by_dataset.keys() - names - {""}:
+        raise InputError(
+            f"near is set for {', '.join(sorted(unknown))}, but the datasets are {', '.join(sorted(names))}"
+        )
+
+
+def _find_item(item: str, split: Split) -> list[Triples]:
+    if item.startswith("tfds:"):
+        from dqpfp_jax.data.tfds import open_copy  # TFDS takes seconds to import
+
+        return [open_copy(item.removeprefix("tfds:"), split)]
+    return [_folder_triples(listing) for listing in find_datasets(Path(item).expanduser(), split)]
+
+
+def _folder_triples(listing: Listing) -> Triples:
+    files = list(listing.triples.values())
+    return Triples(
+        name=listing.name,
+        location=str(listing.folder),
+        layout=listing.layout,
+        identity=digest_of([str(listing.folder.resolve()), listing.layout]),
+        stamp=digest_of([_file_stamp(path) for triple in files for path in triple]),
+        stems=list(listing.triples),
+        files=files.__getitem__,
+        problems=listing.problems,
+        unlisted=listing.unlisted,
+    )
+
+
+def _file_stamp(path: Path) -> tuple[str | int, ...]:
+    try:
+        status = path.stat()
+    except OSError:  # a broken link, which decoding will name
+        return (path.name,)
+    # The change time also moves when a copy keeps the size and the modification time.
+    return path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _distinct_names(found: list[Triples]) -> list[str]:
+    """Datasets of one name are told apart by as much of their paths as it takes: 2014-SSD and 2017-SSD."""
+    names = []
+    for triples in found:
+        namesakes = [Path(each.location).absolute().parts for each in found if each.name == triples.name]
+        own = Path(triples.location).absolute().parts
+        length = next(n for n in range(1, len(own) + 1) if sum(parts[-n:] == own[-n:] for parts in namesakes) == 1)
+        names.append(triples.name if len(namesakes) == 1 else "-".join(own[-length:]))
+    return names

@@ -1,0 +1,67 @@
+"""A dataset of files, served from its decoded cache."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dqpfp_jax.data.cache import Decoded, digest_of
+from dqpfp_jax.data.dataset import Batch
+from dqpfp_jax.data.decoding import decode, turn
+from dqpfp_jax.data.inputs import HOW_TO_CHOOSE_NEAR, DepthOptions
+from dqpfp_jax.data.masks import interpret_mask
+from dqpfp_jax.data.polarity import MIN_AGREEMENT, MIN_CONTRAST, Evidence, weigh
+from dqpfp_jax.data.triples import Triples
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredDataset:
+    """A `Dataset`, as long as `problems` is empty."""
+
+    triples: Triples
+    decoded: Decoded
+    options: DepthOptions
+
+    @property
+    def name(self) -> str:
+        return self.triples.name
+
+    @property
+    def evidence(self) -> Evidence:
+        return weigh(facts.contrast for facts in self.decoded.facts)
+
+    def __len__(self) -> int:
+        return len(self.decoded.stems)
+
+    def take(self, indices: NDArray[np.int64]) -> Batch:
+        return Batch(*(self.decoded.arrays[name][indices] for name in Batch._fields))
+
+    def mask(self, index: int) -> NDArray[np.uint8]:
+        mask, _ = interpret_mask(decode(self.triples.files(index)[2], "mask"))
+        return np.ascontiguousarray(turn(mask, self.decoded.facts[index].mask_turn))
+
+    def describe(self) -> dict[str, Any]:
+        digests = [facts.digest for facts in self.decoded.facts]
+        return {
+            "name": self.name,
+            "count": len(self),
+            "near": self.decoded.near,
+            "near_source": "masks" if self.options.near == "auto" else "set",
+            "near_from_masks": self.evidence.verdict,
+            "unlisted": len(self.triples.unlisted),
+            "fingerprint": digest_of([digests, self.decoded.near, self.options.zero]),
+        }
+
+    def problems(self) -> list[str]:
+        """Everything that stands in the way of training or scoring."""
+        problems, facts = self.triples.problems + self.decoded.problems, self.decoded.facts
+        if facts and all(each.is_mask_empty for each in facts):
+            problems.append(f"every mask of {self.triples.location} is empty. The object must be white on black.")
+        elif facts and self.options.near == "auto" and self.evidence.verdict != self.decoded.near:
+            problems.append(
+                f"cannot tell whether near is low or high in {self.triples.location}: {self.evidence}"
+                f" ({MIN_AGREEMENT:.0%} and {MIN_CONTRAST} are needed). Set --config.data.near={self.name}=low or"
+                f" {self.name}=high (--near in dqpfp check). {HOW_TO_CHOOSE_NEAR} If it mixes both, split it in two."
+            )
+        return problems

@@ -1,0 +1,103 @@
+"""One picture, depth and mask to what training keeps of them."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dqpfp_jax.data.alignment import find_turn
+from dqpfp_jax.data.decoding import Encoded, Raster, decode, read_file, turn
+from dqpfp_jax.data.inputs import DepthOptions, prepare_inputs
+from dqpfp_jax.data.masks import FOREGROUND_ABOVE, interpret_mask
+from dqpfp_jax.data.pixels import resize, small_grey
+from dqpfp_jax.data.polarity import object_contrast
+from dqpfp_jax.errors import InputError
+
+THUMBNAIL_SIZE = 32
+
+File = Path | Encoded
+
+
+class Triples(NamedTuple):
+    """A dataset's files, in a folder or a TFDS copy."""
+
+    name: str
+    location: str  # as a user would name it
+    layout: str
+    identity: str  # the same for the same dataset and split, from any working directory
+    stamp: str  # changes whenever a file does
+    stems: list[str]
+    files: Callable[[int], tuple[File, File, File]]  # picture, depth and mask
+    problems: list[str]  # found without opening a file
+    unlisted: list[str]  # stems in the folder that no name list mentions
+
+
+class Facts(NamedTuple):
+    """What reading one triple found out."""
+
+    digest: str  # of the three files' bytes
+    picture_size: str
+    depth_size: str
+    depth_kind: str
+    holes: float
+    is_depth_flat: bool
+    contrast: float | None
+    mask_encoding: str
+    mask_turn: int
+    is_mask_empty: bool
+
+
+def array_types(size: int) -> dict[str, np.dtype]:
+    """What `read_triple` gives, as the type of one row of each array."""
+    return {
+        "rgb": np.dtype((np.uint8, (size, size, 3))),
+        "depth": np.dtype((np.uint16, (size, size))),
+        "mask": np.dtype((np.uint8, (size, size))),
+        "thumbnail": np.dtype((np.float32, (THUMBNAIL_SIZE, THUMBNAIL_SIZE))),
+    }
+
+
+def read_triple(
+    files: tuple[File, File, File], *, size: int, options: DepthOptions
+) -> tuple[dict[str, np.ndarray], Facts] | list[str]:
+    """The arrays and the facts, or else the problems."""
+    rasters: list[Raster] = []
+    problems = []
+    digest = hashlib.sha256()
+    for file in files:
+        try:
+            encoded = read_file(file) if isinstance(file, Path) else file
+            digest.update(encoded.content)
+            rasters.append(decode(encoded, "file"))
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        return problems
+    picture, depth, stored_mask = rasters
+    try:
+        inputs, holes = prepare_inputs(picture, depth, size=size, options=options)
+    except InputError as error:
+        problems.append(str(error))
+    try:
+        mask, encoding = interpret_mask(stored_mask)
+        mask_turn = find_turn(picture, stored_mask, mask, aspect=options.aspect)
+    except InputError as error:
+        problems.append(str(error))
+    if problems:
+        return problems
+    small_mask = resize(turn(mask, mask_turn), size)
+    thumbnail = small_grey(inputs.rgb, THUMBNAIL_SIZE)
+    return {"rgb": inputs.rgb, "depth": inputs.depth, "mask": small_mask, "thumbnail": thumbnail}, Facts(
+        digest=digest.hexdigest()[:32],
+        picture_size="{1} x {0}".format(*picture.shape),
+        depth_size="{1} x {0}".format(*depth.shape),
+        depth_kind={1: "8-bit", 2: "16-bit", 4: "float"}[depth.pixels.itemsize],
+        holes=holes,
+        is_depth_flat=not inputs.depth.any(),
+        contrast=object_contrast(inputs.depth, small_mask, near=options.near),
+        mask_encoding=encoding,
+        mask_turn=mask_turn,
+        is_mask_empty=bool(mask.max() <= FOREGROUND_ABOVE),
+    )
