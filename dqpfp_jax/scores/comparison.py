@@ -6,8 +6,9 @@ from typing import Self
 import cv2
 import numpy as np
 
+from dqpfp_jax.data.masks import FOREGROUND_ABOVE
+
 EPSILON = float(np.finfo(np.float64).eps)
-FOREGROUND_ABOVE = 128
 
 Window = tuple[slice, slice]
 
@@ -44,7 +45,7 @@ def _split_at_centroid(foreground: np.ndarray) -> list[Window]:
     cuts = []
     for summed_axis in (1, 0):
         profile = cv2.reduce(foreground, summed_axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
-        centroid = profile @ np.arange(profile.size) / max(profile.sum(), 1)
+        centroid = int(profile @ np.arange(profile.size)) / max(int(profile.sum()), 1)
         cuts.append(round(centroid) + 1)
     row, column = cuts
     return [np.s_[:row, :column], np.s_[:row, column:], np.s_[row:, :column], np.s_[row:, column:]]

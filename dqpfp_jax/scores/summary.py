@@ -9,12 +9,14 @@ from typing import Any
 import cv2
 import numpy as np
 
+from dqpfp_jax.data.pairing import refuse
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.scores.picture import PictureScores, score_map
 
 PairLoader = Callable[[], tuple[np.ndarray, np.ndarray]]
 
 MOST_THREADS = 8  # Each holds a picture's working arrays, and all share one interpreter lock.
+AHEAD = 2 * MOST_THREADS
 
 
 def summarise(scores: Iterable[PictureScores]) -> dict[str, float]:
@@ -49,9 +51,8 @@ def score_pairs(pairs: Iterable[PairLoader]) -> dict[str, float]:
     still run, and one error reports them all.
     """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        return summarise(_results(_submit_ahead(pool, pairs, 4 * threads)))
+    with ThreadPoolExecutor(min(cores or 1, MOST_THREADS)) as pool:
+        return summarise(_results(_submit_ahead(pool, pairs)))
 
 
 def _load_and_score(load: PairLoader) -> PictureScores:
@@ -61,12 +62,12 @@ def _load_and_score(load: PairLoader) -> PictureScores:
     return score_map(saliency, mask)
 
 
-def _submit_ahead(pool: ThreadPoolExecutor, pairs: Iterable[PairLoader], ahead: int) -> Iterator[Future[PictureScores]]:
+def _submit_ahead(pool: ThreadPoolExecutor, pairs: Iterable[PairLoader]) -> Iterator[Future[PictureScores]]:
     """Yields in the order given, so that the sums do not depend on which thread finishes first."""
     pending: deque[Future[PictureScores]] = deque()
     for load in pairs:
         pending.append(pool.submit(_load_and_score, load))
-        if len(pending) > ahead:
+        if len(pending) > AHEAD:
             yield pending.popleft()
     yield from pending
 
@@ -78,5 +79,4 @@ def _results(futures: Iterable[Future[PictureScores]]) -> Iterator[PictureScores
             yield future.result()
         except InputError as error:
             problems.append(str(error))
-    if problems:
-        raise InputError("\n".join(problems))
+    refuse(problems)

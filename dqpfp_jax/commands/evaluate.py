@@ -1,0 +1,54 @@
+"""`dqpfp evaluate`: scores any method's folder of maps."""
+
+import argparse
+import json
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from dqpfp_jax.data.masks import FOREGROUND_ABOVE, read_map, read_mask
+from dqpfp_jax.data.pairing import list_images, match_stems
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.scores import format_table, score_pairs
+
+
+def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    parser.add_argument("maps", metavar="MAPS", type=Path, help="a folder of saliency maps, named like their masks")
+    parser.add_argument("masks", metavar="MASKS", type=Path, help="a folder of ground-truth masks")
+    parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
+    args = parser.parse_args(argv)
+    summary = _score_folders(args.maps, args.masks)
+    print(json.dumps(summary) if args.json else format_table({str(args.masks): summary}))
+    return 0
+
+
+def _score_folders(map_folder: Path, mask_folder: Path) -> dict[str, float]:
+    all_maps, masks = _images_in(map_folder), _images_in(mask_folder)
+    maps, _ = match_stems(masks, all_maps, "map")
+    if missing := sorted(masks.keys() - maps.keys()):
+        raise InputError(f"{map_folder} has no map for {len(missing)} of the {len(masks)} masks: {', '.join(missing)}")
+    if unscored := len(all_maps) - len(maps):
+        print(f"Not scored: {unscored} of the {len(all_maps)} maps, with no mask in {mask_folder}.", file=sys.stderr)
+
+    stems_with_objects = set()
+
+    def load(stem: str) -> tuple[np.ndarray, np.ndarray]:
+        saliency, mask = read_map(maps[stem]), read_mask(masks[stem])
+        if mask.max() > FOREGROUND_ABOVE:
+            stems_with_objects.add(stem)
+        return saliency, mask
+
+    summary = score_pairs(partial(load, stem) for stem in masks)
+    if not stems_with_objects:
+        raise InputError(f"Every mask in {mask_folder} reads as empty. An object should be white on black.")
+    return summary
+
+
+def _images_in(folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.")
+    if not (images := list_images(folder)):
+        raise InputError(f"{folder} holds no images. Name the folder that holds the files themselves.")
+    return images
