@@ -1,0 +1,1 @@
+"""The papers' networks, as Linen modules under the papers' names."""

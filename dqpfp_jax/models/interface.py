@@ -1,0 +1,51 @@
+"""What every network is given and gives back, so that nothing downstream asks which one it has."""
+
+import dataclasses
+from typing import NamedTuple, TypeVar
+
+import jax
+from flax import linen as nn
+from flax import struct
+from jax import Array
+
+from dqpfp_jax.ops.resize import resize
+from dqpfp_jax.ops.sums import at_least_float32
+
+ModuleType = TypeVar("ModuleType", bound=type[nn.Module])
+
+
+class Output(NamedTuple):
+    logits: Array  # [N, H, W], at the input's size and in at least float32
+    side_logits: tuple[Array, ...]  # the same shape, for deep supervision; empty in evaluation
+    gates: dict[str, Array]  # what the network did with the depth, for inspection
+
+
+def logit_map(logits: Array, picture: Array) -> Array:
+    """A head's [N, h, w, 1] as `Output` holds it. Logits are resized, and the sigmoid comes last."""
+    return resize(at_least_float32(logits), picture.shape[1:3])[..., 0]
+
+
+@dataclasses.dataclass(frozen=True)
+class Execution:
+    """How a pass is run. None of it belongs to the weights."""
+
+    axis_name: str | None = None  # the mapped axis that the batch is split over
+    remat: bool = False  # recompute blocks in the backward pass instead of keeping their activations
+
+
+class Mode(struct.PyTreeNode):
+    """What the layers of one pass share."""
+
+    train: bool = struct.field(pytree_node=False)
+    execution: Execution = struct.field(pytree_node=False, default=Execution())
+    seed: Array | None = None  # two uint32 words, from which each RReLU derives its own
+
+    @classmethod
+    def of(cls, network: nn.Module, train: bool, execution: Execution) -> "Mode":
+        # `make_rng` alone would fall back to the `params` stream without a word.
+        has_key = train and network.has_rng("rrelu")
+        return cls(train, execution, jax.random.bits(network.make_rng("rrelu"), (2,), "uint32") if has_key else None)
+
+    def block(self, module: ModuleType) -> ModuleType:
+        """Marks a module as a unit of rematerialisation."""
+        return nn.remat(module) if self.train and self.execution.remat else module

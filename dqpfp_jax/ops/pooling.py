@@ -1,0 +1,31 @@
+"""Pooling, with PyTorch's windows."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+
+def global_mean(x: Array) -> Array:
+    """[N, H, W, C] to [N, 1, 1, C]."""
+    return x.mean((1, 2), keepdims=True)
+
+
+def halve_by_max(x: Array) -> Array:
+    """2 x 2 max-pooling of an even height and width."""
+    batch, height, width, channels = x.shape
+    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
+
+
+def adaptive_mean(x: Array, size: tuple[int, ...]) -> Array:
+    """[N, H, W, C] to [N, *size, C]. Of n bins over a length L, bin i spans floor(i L / n) to ceil((i + 1) L / n)."""
+    batch, height, width, channels = x.shape
+    if height % size[0] == width % size[1] == 0:
+        return x.reshape(batch, size[0], height // size[0], size[1], -1, channels).mean((2, 4))
+    rows, columns = _bins(height, size[0]).astype(x.dtype), _bins(width, size[1]).astype(x.dtype)
+    return jnp.einsum("ih,jw,nhwc->nijc", rows, columns, x)
+
+
+def _bins(length: int, count: int) -> np.ndarray:
+    index, position = np.ogrid[:count, :length]
+    inside = (position >= index * length // count) & (position * count < (index + 1) * length)
+    return inside / inside.sum(1, keepdims=True)
