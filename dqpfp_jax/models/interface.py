@@ -30,6 +30,7 @@ class Execution:
     """How a pass is run. None of it belongs to the weights."""
 
     axis_name: str | None = None  # the mapped axis that the batch is split over
+    sync_batch_norm: bool = True  # take statistics over that axis too
     remat: bool = False  # recompute blocks in the backward pass instead of keeping their activations
 
 

@@ -14,6 +14,7 @@ from jax.tree_util import Partial
 from dqpfp_jax.models.interface import Mode
 from dqpfp_jax.ops.batch_norm import Moments, batch_norm, normalise
 from dqpfp_jax.ops.convolution import convolve
+from dqpfp_jax.ops.noise import uniform
 from dqpfp_jax.ops.rrelu import rrelu
 
 ACTIVATIONS: dict[str, Callable[..., Array]] = {
@@ -58,12 +59,12 @@ class Conv(nn.Module):
         # Flax's default is 1.7 times larger, which slows learning under BatchNorm and Adam.
         bound = 1 / math.sqrt(math.prod(shape[:3]))
 
-        def uniform(key: Array, shape: tuple[int, ...]) -> Array:
-            return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+        def initial(key: Array, shape: tuple[int, ...]) -> Array:
+            return uniform(jax.random.key_data(key), shape, -bound, bound)
 
-        y = convolve(x, self.param("kernel", uniform, shape), stride=self.stride, dilation=self.dilation)
+        y = convolve(x, self.param("kernel", initial, shape), stride=self.stride, dilation=self.dilation)
         if self.use_bias:
-            y += self.param("bias", uniform, (self.features,)).astype(y.dtype)[None, None, None]
+            y += self.param("bias", initial, (self.features,)).astype(y.dtype)[None, None, None]
         return y
 
 
@@ -83,7 +84,7 @@ class BatchNorm(nn.Module):
         if not mode.train or self.is_initializing():
             return normalise(x, Moments(mean.value, variance.value), scale, bias, activation)
 
-        axis_name = mode.execution.axis_name
+        axis_name = mode.execution.axis_name if mode.execution.sync_batch_norm else None
         if len(x) * (lax.axis_size(axis_name) if axis_name else 1) < 2:
             raise ValueError("training needs two pictures or more: BatchNorm makes one pooled picture a constant")
         y, batch = batch_norm(x, scale, bias, activation, axis_name)

@@ -1,0 +1,9 @@
+"""DQPFPNet, trained as its paper says. The values are in `dqpfp_jax/recipes.py`."""
+
+from ml_collections import ConfigDict
+
+from dqpfp_jax import recipes
+
+
+def get_config() -> ConfigDict:
+    return recipes.dqpfp()

@@ -1,0 +1,29 @@
+"""Pillow's four `ImageEnhance` operations, which DFM-Net trains with, on one [H, W, 3] picture in 0..1."""
+
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+
+def _away_from(base: ArrayLike, rgb: Array, factor: ArrayLike) -> Array:
+    return (base + factor * (rgb - base)).clip(0, 1)
+
+
+def _grey(rgb: Array) -> Array:
+    return 0.299 * rgb[..., :1] + 0.587 * rgb[..., 1:2] + 0.114 * rgb[..., 2:]
+
+
+def _smooth(rgb: Array) -> Array:
+    """A 3 x 3 mean that counts its centre five times, and leaves the border alone."""
+    rows = rgb[:-2] + rgb[1:-1] + rgb[2:]
+    box = rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
+    return rgb + lax.pad((box - 9 * rgb[1:-1, 1:-1]) / 13, rgb.dtype.type(0), [(1, 1, 0), (1, 1, 0), (0, 0, 0)])
+
+
+def enhance(
+    rgb: Array, *, brightness: ArrayLike, contrast: ArrayLike, saturation: ArrayLike, sharpness: ArrayLike
+) -> Array:
+    """Each factor leaves the picture as it is at 1."""
+    rgb = _away_from(0, rgb, brightness)
+    rgb = _away_from(_grey(rgb).mean(), rgb, contrast)
+    rgb = lax.optimization_barrier(_away_from(_grey(rgb), rgb, saturation))  # read nine times below
+    return _away_from(_smooth(rgb), rgb, sharpness)

@@ -1,0 +1,151 @@
+"""The papers' training recipes and ablations. The files in `configs/` only name them."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.models.networks import CFDNet, DQPFPNet, architecture
+
+
+def dqpfp() -> ConfigDict:
+    """DQPFPNet's recipe. docs/training.md explains every field."""
+    return ConfigDict(
+        {
+            "recipe": "dqpfp",
+            "network": "DQPFPNet",
+            "model": architecture(DQPFPNet()),
+            "pretrained": "hub",
+            "initial_weights": "",
+            "loss": "ppai",
+            "side_loss": "bce",
+            "image_size": 256,
+            "batch_size": 10,
+            "epochs": 300,
+            "seed": 0,
+            "augment": True,
+            "optimiser": {
+                "learning_rate": 1e-4,
+                "warmup_steps": 0,
+                "decay_power": 0.9,
+                "decay_factor": 1.0,
+                "decay_epochs": 1,
+                "clip": 0.5,
+            },
+            "data": {
+                "train": "",
+                "test": "",
+                "near": "auto",
+                "zero": "auto",
+                "aspect": "match",
+                "allow_overlap": False,
+                "holdout": 0.0,
+                "scenes_per_epoch": 20,
+                "test_scenes": 200,
+            },
+            "dtype": "float32",
+            "precision": "default",
+            "accumulation": 1,
+            "sync_batch_norm": True,
+            "remat": False,
+            "ops": "auto",
+            "log_every": 10,
+            "checkpoint_seconds": 120.0,
+            "profile_steps": "",
+        }
+    ).lock()
+
+
+def cfd() -> ConfigDict:
+    """CFDNet's recipe, as its differences from DQPFPNet's."""
+    config = dqpfp()
+    with config.unlocked():
+        del config.model
+        config.model = architecture(CFDNet())
+    changes = {
+        "recipe": "cfd",
+        "network": "CFDNet",
+        "loss": "bce_iou",
+        "side_loss": "bce_iou",
+        "image_size": 352,
+        "epochs": 126,
+        "augment": False,
+        "optimiser.decay_power": 0.0,
+        "optimiser.decay_factor": 0.9,
+        "optimiser.decay_epochs": 2,
+        "optimiser.clip": 0.0,
+        "data.holdout": 0.05,
+        "remat": True,
+    }
+    return override(config.lock(), changes)
+
+
+PAPERS = {"dqpfp": dqpfp, "cfd": cfd}
+
+# Name: the paper's recipe, and what changes in it.
+ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    # DQPFPNet, Table 2
+    "no_dqpw": ("dqpfp", {"model.dqpw": False}),
+    "no_dpea": ("dqpfp", {"model.dpea": False}),
+    "no_dqpfp": ("dqpfp", {"model.dqpw": False, "model.dpea": False}),
+    "no_ddm": ("dqpfp", {"model.ddm": False}),
+    # Table 3, whose last rung is the full model
+    "baseline": ("dqpfp", {"model.ddm": False, "model.activation": "relu", "loss": "bce"}),
+    "baseline_ddm": ("dqpfp", {"model.activation": "relu", "loss": "bce"}),
+    "baseline_ddm_rrelu": ("dqpfp", {"loss": "bce"}),
+    # Table 4
+    "one_gate": ("dqpfp", {"model.gate_per_level": False}),
+    # Table 5
+    **{f"loss_{loss}": ("dqpfp", {"loss": loss}) for loss in ("bce", "mse", "hinge")},
+    # Table 6
+    **{f"activation_{name}": ("dqpfp", {"model.activation": name}) for name in ("relu", "sigmoid", "tanh", "elu")},
+    # Table 7
+    "single_stage": ("dqpfp", {"model.dual_stage": False}),
+    # CFDNet, sections 4.6 to 4.9
+    "no_cfd": ("cfd", {"model.cfd": False}),
+    "no_ddg": ("cfd", {"model.ddg": False}),
+    "no_cac": ("cfd", {"model.cac": False}),
+    "no_rgb_decoder": ("cfd", {"model.rgb_decoder": False}),
+    "no_depth_decoder": ("cfd", {"model.depth_decoder": False}),
+    "no_side_decoders": ("cfd", {"model.rgb_decoder": False, "model.depth_decoder": False}),
+}
+
+
+def recipe(name: str) -> ConfigDict:
+    """A paper's recipe or an ablation, by name."""
+    if name in PAPERS:
+        return PAPERS[name]()
+    if name not in ABLATIONS:
+        raise InputError(f"there is no recipe or ablation {name!r}. {suggest(name, [*PAPERS, *ABLATIONS])}")
+    paper, changes = ABLATIONS[name]
+    return override(PAPERS[paper](), {"recipe": name, **changes})
+
+
+def fields(config: ConfigDict) -> dict[str, Any]:
+    """Every value by its dotted name."""
+    flat = {}
+    for name, value in config.items():
+        is_group = isinstance(value, ConfigDict)
+        flat |= {f"{name}.{inner}": leaf for inner, leaf in fields(value).items()} if is_group else {name: value}
+    return flat
+
+
+def override(config: ConfigDict, changes: dict[str, Any]) -> ConfigDict:
+    """Sets fields by their dotted names, in place."""
+    for name in changes:
+        require_field(config, name)
+    config.update_from_flattened_dict(changes)
+    return config
+
+
+def require_field(config: ConfigDict, name: str) -> None:
+    if name not in (known := fields(config)):
+        raise InputError(f"the config has no field {name!r}. {suggest(name, known)}")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    close = [each for each in known if name and name in each] or difflib.get_close_matches(name, known, 5, cutoff=0.55)
+    return f"Close ones: {', '.join(close)}." if close else f"Choose from {', '.join(known)}."

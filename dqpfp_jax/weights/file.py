@@ -1,0 +1,91 @@
+"""`weights.safetensors`: a network's variables, with all that it takes to use them."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from etils import epath
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.files import write_atomically
+from dqpfp_jax.models.networks import NETWORKS, Network, Variables, architecture, variable_shapes
+from dqpfp_jax.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from dqpfp_jax.weights.matching import require_match
+
+FORMAT_VERSION = 1
+METADATA_KEY = "dqpfp_jax"  # one key, since safetensors writes several in a random order
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    network: Network
+    variables: Variables
+    image_size: int
+    training: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # the datasets and recipe, as JSON
+
+    @property
+    def on_generated_scenes(self) -> bool:
+        return any(dataset.get("generated") for dataset in self.training.get("datasets", ()))
+
+
+def _preprocessing(image_size: int) -> dict[str, Any]:
+    return {
+        "image_size": image_size,
+        "rgb_mean": list(IMAGENET_MEAN),
+        "rgb_std": list(IMAGENET_STD),
+        "depth": "0..1 per picture",
+        "near": "high",
+    }
+
+
+def save_weights(path: str | os.PathLike, weights: Weights) -> None:
+    description = {
+        "format_version": FORMAT_VERSION,
+        "network": type(weights.network).__name__,
+        "model": architecture(weights.network),
+        "preprocessing": _preprocessing(weights.image_size),
+        "training": weights.training,
+    }
+    arrays = {key: np.ascontiguousarray(array) for key, array in flatten_dict(weights.variables, sep="/").items()}
+    write_atomically(path, safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(description)}))
+
+
+def load_weights(path: str | os.PathLike) -> Weights:
+    """Reads a weights file, or the one in a run's directory."""
+    file = epath.Path(path).expanduser()
+    file = file / "weights.safetensors" if file.is_dir() else file
+    arrays, metadata = read_safetensors(file)
+    if METADATA_KEY not in metadata:
+        raise InputError(f"{file} was not written by dqpfp-jax. Give the weights.safetensors of a training run.")
+    try:
+        description = json.loads(metadata[METADATA_KEY])
+        if (version := description["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"{file} has format version {version}. Upgrade dqpfp-jax to read it.")
+        network = NETWORKS[description["network"]](**description["model"])
+        shapes = flatten_dict(variable_shapes(network), sep="/")
+        image_size, training = description["preprocessing"]["image_size"], description["training"]
+    except (KeyError, TypeError, json.JSONDecodeError) as error:
+        raise InputError(f"{file} has a description that this version cannot follow: {error}") from error
+    if description["preprocessing"] != _preprocessing(image_size):
+        raise InputError(f"{file} needs preprocessing that this version does not have: {description['preprocessing']}")
+    require_match(arrays, shapes, f"{file} does not fit its own network")
+    variables = unflatten_dict({key: array.astype(np.float32) for key, array in arrays.items()}, sep="/")
+    return Weights(network, variables, image_size, training)
+
+
+def read_safetensors(file: epath.Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """A file's arrays and metadata. It goes through bytes because `safe_open` cannot read from a bucket."""
+    if not file.exists():
+        raise InputError(f"{file} does not exist")
+    content = file.read_bytes()
+    try:
+        arrays = safetensors.numpy.load(content)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{file} is not a whole safetensors file: {error}") from error
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return arrays, header.get("__metadata__") or {}
