@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 
 from dqpfp_jax.data.decoding import Raster, turn
-from dqpfp_jax.data.pixels import small_grey
+from dqpfp_jax.data.pixels import resize
 from dqpfp_jax.errors import InputError
 
 ASPECT_TOLERANCE = 0.02
-EDGE_MARGIN = 0.1  # between the two correlations of edges
+EDGE_MARGIN = 0.04  # between the two correlations of edges
 
 
 def find_turn(picture: Raster, companion: Raster, values: np.ndarray, *, aspect: str) -> int:
@@ -45,8 +45,10 @@ def _same_aspect(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 
 def _edges(pixels: np.ndarray) -> np.ndarray:
-    """Strength of edges against their surroundings, of unit length, so that a dot product is a correlation."""
-    grey = small_grey(pixels, 96)
-    strength = np.sqrt(np.hypot(*np.gradient(grey)))
-    edges = strength - cv2.GaussianBlur(strength, (0, 0), 6)
-    return edges / max(float(np.linalg.norm(edges)), 1e-30)
+    """Where edges run and in which direction, of unit length, so that a dot product is a correlation."""
+    down, across = np.gradient(np.atleast_3d(resize(pixels, 128)).astype(np.float64), axis=(0, 1))
+    edges = ((across + 1j * down) ** 2).sum(axis=2)  # squared, so that dark to light equals light to dark
+    edges /= np.maximum(np.abs(edges), 1e-30) ** 0.75  # faint edges count too
+    planes = np.dstack([edges.real, edges.imag])
+    planes -= cv2.GaussianBlur(planes, (0, 0), 6)
+    return planes / max(float(np.linalg.norm(planes)), 1e-30)

@@ -55,7 +55,11 @@ def decode_cached(triples: Triples, *, size: int, options: DepthOptions) -> Deco
                 return decoded
             shutil.rmtree(entry, ignore_errors=True)
             entry.mkdir()
-            index = _write_arrays(entry, triples, size, options)
+            try:
+                index = _write_arrays(entry, triples, size, options)
+            except BaseException:
+                shutil.rmtree(entry)  # gigabytes, perhaps on a disk that they have just filled
+                raise
             # The index appears last and at once, so an entry that has one is whole. A problem may pass (a mount, a
             # permission), so an entry with any is never used again.
             unfinished = index_file.with_suffix(".part")

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ MAX_PIXELS = 128_000_000
 FORMATS = "PNG, JPEG, BMP, TIFF, WebP, PGM, PFM or .npy"
 
 # Chosen by signature, since extensions lie. Image.open would do the same, but under Pillow's own, lower, size limit.
-_PILLOW_FORMATS = {
+_PILLOW_FORMATS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"\x89P": PngImagePlugin.PngImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
@@ -40,6 +41,9 @@ class Encoded(NamedTuple):
 
     label: str
     content: bytes
+
+
+File = Path | Encoded
 
 
 class Raster(NamedTuple):
@@ -78,11 +82,11 @@ def decode(source: Source | Encoded, role: str) -> Raster:
     return _raster(label, pixels, orientation, content)
 
 
-def read_file(path: Path) -> Encoded:
+def read_file(file: File) -> Encoded:
     try:
-        return Encoded(str(path), path.read_bytes())
+        return file if isinstance(file, Encoded) else Encoded(str(file), file.read_bytes())
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        raise InputError(f"cannot read {file}: {error.strerror}") from error
 
 
 def turn(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -126,7 +130,8 @@ def _decode_npy(file: Encoded) -> np.ndarray:
 def _pillow_pixels(image: Image.Image) -> np.ndarray:
     if image.has_transparency_data:
         return np.asarray(image.convert("RGBA"))
-    if image.mode in ("L", "RGB", "I", "F"):
+    has_blank_palette = image.mode == "P" and not any(image.getpalette() or [])
+    if image.mode in ("L", "RGB", "I", "F") or has_blank_palette:
         return np.asarray(image)
     return np.asarray(image.convert("L" if image.mode == "1" else "RGB"))
 

@@ -60,7 +60,9 @@ def _tame_wild_values(
     _, patches, statistics, _ = cv2.connectedComponentsWithStats(wild.view(np.uint8))
     is_speck = statistics[:, cv2.CC_STAT_AREA] <= max(1, SPECK_AREA * values.size)
     span = np.ptp(tame)
-    return values.clip(tame.min() - span, tame.max() + span), known & ~(wild & is_speck[patches])
+    return values.clip(tame.min() - span, tame.max() + span), known & ~(
+        wild & np.take(is_speck, np.asarray(patches, np.int32))
+    )
 
 
 def _fill_holes(values: NDArray[np.float32], known: NDArray[np.bool_]) -> NDArray[np.float32]:
@@ -72,5 +74,5 @@ def _fill_holes(values: NDArray[np.float32], known: NDArray[np.bool_]) -> NDArra
     holes = ~known
     # Labels number the known pixels from 1, in reading order.
     _, nearest = cv2.distanceTransformWithLabels(holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
-    values[holes] = values[known][nearest[holes] - 1]
+    values[holes] = values[known][nearest[holes].astype(np.intp) - 1]
     return values

@@ -65,8 +65,8 @@ def prepare_inputs(picture: Raster, depth: Raster, *, size: int, options: DepthO
             + HOW_TO_CHOOSE_NEAR
         )
     values, holes = clean_depth(depth, near=options.near, zero=options.zero)
-    values = turn(values, find_turn(picture, depth, values, aspect=options.aspect))
     rgb = resize(to_8_bits(picture.pixels, picture.label), size)
+    values = turn(values, find_turn(picture, depth, values, aspect=options.aspect))
     if rgb.ndim == 2:
         rgb = np.dstack([rgb] * 3)
     return Inputs(rgb, scale_depth(values, size=size, near=options.near), picture.shape), holes

@@ -1,6 +1,7 @@
 """Finds datasets, and their training or test half, in the folder layouts that are in circulation."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -18,6 +19,14 @@ ROLES = {
 _SPLIT_WORD = re.compile(r"[_ -]?(?<![a-z])(train|test|val)(?:ing|id|idation)?[_ -]?(?:data)?(?:sets?)?(?![a-z])[_ -]?")
 _LIST_FOLDERS = {"splits", "split", "lists", "list", "imagesets"}
 _MAX_LEVELS = 3
+
+
+class MissingHalfError(InputError):
+    """A folder that is divided into splits lacks the one that was asked for."""
+
+    def __init__(self, folder: Path | str, split: Split, found: Iterable[Path | str]) -> None:
+        names = ", ".join(Path(each).name for each in found)
+        super().__init__(f"{folder} has no {split} half, only {names}. Name the very folders to {split} on.")
 
 
 class Listing(NamedTuple):
@@ -45,13 +54,13 @@ def _search(folder: Path, split: Split, *, named: bool) -> list[Listing]:
     """`named`: the user pointed at this very folder, so if it has one half only, that half is meant."""
     children = [child for child in _subfolders(folder) if not _role(child) and _holds_data(child, _MAX_LEVELS - 1)]
     halves = _of_split(children, split)
-    if not halves and _is_dataset(folder):
+    if not halves and (len(_roles_in(folder)) > 1 or not children):
         return [_list_triples(folder, split, named=named)]
     whole = [child for child in children if not _split_of(child.name)]
     # Beside folders that are marked as splits, an unmarked one is a test set, as in NJU2K_train, NJU2K_test, SIP.
     chosen = sorted(halves + whole) if split == "test" or whole == children else halves
     if not chosen:
-        raise _missing_half(folder, split, children)
+        raise MissingHalfError(folder, split, children)
     return [listing for child in chosen for listing in _search(child, split, named=child in halves)]
 
 
@@ -67,7 +76,8 @@ def _list_triples(folder: Path, split: Split, *, named: bool) -> Listing:
         if scan_images(child)[0]
     ]
     layout = ", ".join(path.relative_to(folder).as_posix() for path in role_folders)
-    stems, unlisted = set(pictures), []
+    stems = set(pictures)
+    unlisted: list[str] = []
     if lists := _name_lists(folder):
         own = _of_split(lists, split)
         layout += f", {'as' if own else 'unless'} listed in {' or '.join(path.name for path in own or lists)}"
@@ -92,7 +102,7 @@ def _select(
     if not own:
         rest = pictures.keys() - others
         if not rest and not named:
-            raise _missing_half(lists[0].parent, split, lists)
+            raise MissingHalfError(lists[0].parent, split, lists)
         return rest or (others if len(lists) == 1 else set()), []
     if len(own) > 1:
         problems.append(f"{' and '.join(map(str, own))} are each a list to {split} on. Keep one.")
@@ -114,8 +124,10 @@ def _role_folder(folder: Path, role: str, split: Split, *, named: bool) -> Path:
     chosen = _of_split(candidates, split) or [path for path in candidates if not _split_of(path.name)]
     if not chosen and named and len(candidates) == 1 and _has_one_half(folder):
         chosen = candidates
+    if not chosen and role == "pictures":
+        raise MissingHalfError(folder, split, candidates)
     if not chosen:
-        raise _missing_half(folder, split, candidates)
+        raise InputError(f"{folder} has pictures to {split} on, and {role} only in {candidates[0].name}")
     if len(chosen) > 1:
         raise InputError(f"{' and '.join(map(str, chosen))} could each be the {role}. Rename or move all but one.")
     return chosen[0]
@@ -123,11 +135,6 @@ def _role_folder(folder: Path, role: str, split: Split, *, named: bool) -> Path:
 
 def _has_one_half(folder: Path) -> bool:
     return len({_split_of(child.name) for child in _subfolders(folder) if _role(child)} - {None}) <= 1
-
-
-def _missing_half(folder: Path, split: Split, found: list[Path]) -> InputError:
-    names = ", ".join(path.name for path in found)
-    return InputError(f"{folder} has no {split} half, only {names}. Name the very folders that you want to {split} on.")
 
 
 def _name_lists(folder: Path) -> list[Path]:
@@ -158,14 +165,14 @@ def _role(folder: Path) -> str | None:
     return next((role for role, pattern in ROLES.items() if pattern.fullmatch(bare)), None)
 
 
-def _is_dataset(folder: Path) -> bool:
-    """Two roles are enough, so that a dataset without its third is reported and not passed over."""
-    return len({_role(child) for child in _subfolders(folder)} - {None}) >= 2
+def _roles_in(folder: Path) -> set[str | None]:
+    return {_role(child) for child in _subfolders(folder)} - {None}
 
 
 def _holds_data(folder: Path, levels: int) -> bool:
+    """One role is enough, so that a dataset that lacks the others is reported and not passed over."""
     inner = (child for child in _subfolders(folder) if not _role(child))
-    return _is_dataset(folder) or (levels > 0 and any(_holds_data(child, levels - 1) for child in inner))
+    return bool(_roles_in(folder)) or (levels > 0 and any(_holds_data(child, levels - 1) for child in inner))
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -1,13 +1,15 @@
 """From what a user names to datasets that are ready to train and test on."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from dqpfp_jax.data.cache import decode_cached, digest_of
 from dqpfp_jax.data.dataset import Dataset
 from dqpfp_jax.data.inputs import DepthOptions
-from dqpfp_jax.data.layouts import Listing, Split, find_datasets
+from dqpfp_jax.data.layouts import Listing, MissingHalfError, Split, find_datasets
 from dqpfp_jax.data.overlap import refuse_overlap as refuse_overlap
 from dqpfp_jax.data.pairing import refuse
 from dqpfp_jax.data.stored import StoredDataset
@@ -17,19 +19,29 @@ from dqpfp_jax.errors import InputError
 
 def open_datasets(spec: str, *, split: Split, size: int, options: DepthOptions) -> list[Dataset]:
     """Opens each dataset, folder of datasets or `tfds:NAME` in a comma-separated list, or names every problem."""
-    datasets = inspect_datasets(spec, split=split, size=size, options=options)
+    datasets = [inspect_dataset(triples, size=size, options=options) for triples in find_triples(spec, split)]
     refuse([problem for dataset in datasets for problem in dataset.problems()])
     return list(datasets)
 
 
-def inspect_datasets(spec: str, *, split: Split, size: int, options: DepthOptions) -> list[StoredDataset]:
-    """Reads all that can be read, and leaves the problems with each dataset."""
+def inspect_dataset(triples: Triples, *, size: int, options: DepthOptions) -> StoredDataset:
+    """Reads all that can be read, and leaves the problems with the dataset."""
     near = options.near_by_dataset
-    datasets = []
-    for triples in find_triples(spec, split):
-        own_options = replace(options, near=near.get(triples.name, near.get("", "auto")))
-        datasets.append(StoredDataset(triples, decode_cached(triples, size=size, options=own_options), own_options))
-    return datasets
+    options = replace(options, near=near.get(triples.name, near.get("", "auto")))
+    return StoredDataset(triples, decode_cached(triples, size=size, options=options), options)
+
+
+def find_splits(spec: str) -> dict[str, list[Triples]]:
+    """All that a list holds: its datasets under "train" and "test", or under "full" if it is not divided."""
+    splits: dict[str, list[Triples]] = {}
+    for split in get_args(Split):
+        try:
+            splits[split] = find_triples(spec, split)
+        except MissingHalfError:
+            if split == "test" and not splits:
+                raise
+    train, test = ([triples.identity for triples in splits.get(split, [])] for split in get_args(Split))
+    return {"full": splits["train"]} if train == test else splits
 
 
 def find_triples(spec: str, split: Split) -> list[Triples]:
@@ -45,7 +57,7 @@ def find_triples(spec: str, split: Split) -> list[Triples]:
     return [triples._replace(name=name) for triples, name in zip(found, _distinct_names(found), strict=True)]
 
 
-def refuse_unknown_names(options: DepthOptions, datasets: list[Dataset]) -> None:
+def refuse_unknown_names(options: DepthOptions, datasets: Sequence[Dataset]) -> None:
     """Catches a misspelt name in `near`. `datasets` are all that the options served, for training and testing."""
     names = {dataset.name for dataset in datasets}
     if unknown := options.near_by_dataset.keys() - names - {""}:
@@ -58,7 +70,7 @@ def _find_item(item: str, split: Split) -> list[Triples]:
     if item.startswith("tfds:"):
         from dqpfp_jax.data.tfds import open_copy  # TFDS takes seconds to import
 
-        return [open_copy(item.removeprefix("tfds:"), split)]
+        return open_copy(item.removeprefix("tfds:"), split)
     return [_folder_triples(listing) for listing in find_datasets(Path(item).expanduser(), split)]
 
 

@@ -35,6 +35,8 @@ def interpret_mask(raster: Raster) -> tuple[NDArray[np.uint8], str]:
         return _from_grey(np.array(to_8_bits(raster.alpha, raster.label)), raster.label)[0], "alpha"
     if is_coloured(raster.pixels):
         return _from_colours(to_8_bits(raster.pixels, raster.label), raster.label), "colours"
+    if raster.pixels.ndim == 3 and raster.pixels.max() == 1:  # a 1 in one channel would round to black
+        return _from_grey(to_8_bits(raster.pixels.max(axis=2), raster.label), raster.label)
     return _from_grey(_grey(raster), raster.label)
 
 
@@ -42,7 +44,7 @@ def _grey(raster: Raster) -> NDArray[np.uint8]:
     pixels = to_8_bits(raster.pixels, raster.label)
     if pixels.ndim == 2:
         return np.array(pixels, order="C")
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    grey: np.ndarray = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     is_plain_file = raster.content and raster.orientation == 1 and raster.pixels.dtype == np.uint8
     if is_plain_file and not np.array_equal(pixels, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)):
         # Published scores come from OpenCV's grey decoders, which round unequal channels in ways of their own.

@@ -1,5 +1,6 @@
 """Finds test pictures that are also training pictures, by what they show."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 
 import cv2
@@ -10,7 +11,8 @@ from dqpfp_jax.data.dataset import Dataset
 from dqpfp_jax.data.stored import StoredDataset
 from dqpfp_jax.errors import InputError
 
-SAME_PICTURE = 0.98  # correlation of two thumbnails' detail
+# Correlation of two thumbnails' detail. Re-encoded and resized copies reach 0.98, two shots of one pose 0.93.
+SAME_PICTURE = 0.97
 _BLOCK = 512
 
 
@@ -43,4 +45,6 @@ def _signatures(datasets: Sequence[Dataset]) -> tuple[NDArray[np.float32], list[
 def _signature(thumbnail: NDArray[np.float32]) -> NDArray[np.float32]:
     """Detail without the broad shading that unrelated pictures share, of unit length."""
     detail = (thumbnail - cv2.GaussianBlur(thumbnail, (0, 0), 2)).ravel()
-    return detail / max(float(np.linalg.norm(detail)), 1.0)
+    if np.linalg.norm(detail) < 1:  # a blank picture matches only its exact copy
+        detail = np.random.default_rng(zlib.crc32(thumbnail.tobytes())).standard_normal(detail.size, np.float32)
+    return detail / np.linalg.norm(detail)

@@ -58,6 +58,8 @@ class StoredDataset:
         problems, facts = self.triples.problems + self.decoded.problems, self.decoded.facts
         if facts and all(each.is_mask_empty for each in facts):
             problems.append(f"every mask of {self.triples.location} is empty. The object must be white on black.")
+        elif sum(each.is_mask_inverted for each in facts) > max(1, MIN_AGREEMENT * len(facts)):
+            problems.append(f"the masks of {self.triples.location} look inverted. The object must be white on black.")
         elif facts and self.options.near == "auto" and self.evidence.verdict != self.decoded.near:
             problems.append(
                 f"cannot tell whether near is low or high in {self.triples.location}: {self.evidence}"

@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from dqpfp_jax.data.alignment import find_turn
-from dqpfp_jax.data.decoding import Encoded, Raster, decode, read_file, turn
+from dqpfp_jax.data.decoding import File, Raster, decode, read_file, turn
 from dqpfp_jax.data.inputs import DepthOptions, prepare_inputs
 from dqpfp_jax.data.masks import FOREGROUND_ABOVE, interpret_mask
 from dqpfp_jax.data.pixels import resize, small_grey
@@ -16,8 +15,6 @@ from dqpfp_jax.data.polarity import object_contrast
 from dqpfp_jax.errors import InputError
 
 THUMBNAIL_SIZE = 32
-
-File = Path | Encoded
 
 
 class Triples(NamedTuple):
@@ -47,6 +44,7 @@ class Facts(NamedTuple):
     mask_encoding: str
     mask_turn: int
     is_mask_empty: bool
+    is_mask_inverted: bool  # it has a background, and the object takes most of the frame
 
 
 def array_types(size: int) -> dict[str, np.dtype]:
@@ -68,7 +66,7 @@ def read_triple(
     digest = hashlib.sha256()
     for file in files:
         try:
-            encoded = read_file(file) if isinstance(file, Path) else file
+            encoded = read_file(file)
             digest.update(encoded.content)
             rasters.append(decode(encoded, "file"))
         except InputError as error:
@@ -88,6 +86,7 @@ def read_triple(
     if problems:
         return problems
     small_mask = resize(turn(mask, mask_turn), size)
+    frame = np.concatenate([small_mask[[0, -1]], small_mask.T[[0, -1]]])
     thumbnail = small_grey(inputs.rgb, THUMBNAIL_SIZE)
     return {"rgb": inputs.rgb, "depth": inputs.depth, "mask": small_mask, "thumbnail": thumbnail}, Facts(
         digest=digest.hexdigest()[:32],
@@ -100,4 +99,5 @@ def read_triple(
         mask_encoding=encoding,
         mask_turn=mask_turn,
         is_mask_empty=bool(mask.max() <= FOREGROUND_ABOVE),
+        is_mask_inverted=bool(mask.min() <= FOREGROUND_ABOVE and np.mean(frame > FOREGROUND_ABOVE) > 0.6),
     )

@@ -1,0 +1,95 @@
+"""`dqpfp check`: what a dataset holds, and whether it will train."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from dqpfp_jax.data.contact_sheet import draw_contact_sheet
+from dqpfp_jax.data.inputs import CHOICES, DepthOptions
+from dqpfp_jax.data.loading import find_splits, inspect_dataset, refuse_unknown_names
+from dqpfp_jax.data.overlap import refuse_overlap
+from dqpfp_jax.data.stored import StoredDataset
+from dqpfp_jax.data.survey import survey
+from dqpfp_jax.errors import InputError
+
+
+def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    parser.add_argument("dataset", help="a dataset, a folder of datasets or tfds:NAME, or several with commas between")
+    parser.add_argument(
+        "--near", default=DepthOptions.near, help="low, high, or by name: SSD=low (default: from masks)"
+    )
+    parser.add_argument("--zero", default=DepthOptions.zero, choices=CHOICES["zero"], help="what zero depth means")
+    parser.add_argument(
+        "--aspect", default=DepthOptions.aspect, choices=CHOICES["aspect"], help="stretch accepts other aspect ratios"
+    )
+    parser.add_argument("--size", type=int, default=256, help="decode at this size, which training then finds cached")
+    parser.add_argument("--sheet", type=Path, metavar="FILE", help="draw a contact sheet into this .png or .jpg file")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    arguments = parser.parse_args(argv)
+    if arguments.size < 8:
+        parser.error("--size must be 8 or more")
+    if arguments.sheet and arguments.sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        parser.error("--sheet must name a .png or .jpg file")
+
+    options = DepthOptions(arguments.near, arguments.zero, arguments.aspect)
+    report, datasets = _check(arguments.dataset, arguments.size, options)
+    print(json.dumps(report, indent=2) if arguments.json else _format_report(report))
+    if arguments.sheet and datasets:
+        arguments.sheet.parent.mkdir(parents=True, exist_ok=True)
+        draw_contact_sheet(datasets).save(arguments.sheet)
+    return 0 if report["ok"] else 1
+
+
+def _check(spec: str, size: int, options: DepthOptions) -> tuple[dict[str, Any], list[StoredDataset]]:
+    surveys, datasets, problems = [], [], []
+    try:
+        splits = {
+            split: [inspect_dataset(triples, size=size, options=options) for triples in found]
+            for split, found in find_splits(spec).items()
+        }
+        datasets = [dataset for found in splits.values() for dataset in found]
+        surveys = [survey(dataset, split) for split, found in splits.items() for dataset in found]
+        refuse_unknown_names(options, datasets)
+        if splits.keys() == {"test"}:
+            raise InputError(f"{spec} has only test sets. To check one of them, or train on it, name its own folder.")
+        # An undivided dataset beside divided ones is found for both splits, which is no fault of its files.
+        trained = {dataset.triples.identity for dataset in splits.get("train", [])}
+        tested = [dataset for dataset in splits.get("test", []) if dataset.triples.identity not in trained]
+        refuse_overlap(splits.get("train", []), tested)
+    except InputError as error:
+        problems.append(str(error))
+    problems = [problem for each in surveys for problem in each["problems"]] + problems
+    return {"ok": not problems, "datasets": surveys, "problems": list(dict.fromkeys(problems))}, datasets
+
+
+def _format_report(report: dict[str, Any]) -> str:
+    problems = report["problems"]
+    verdict = f"It will not train: {len(problems)} to fix." if problems else "No problems. It will train."
+    return "\n".join([*map(_format_survey, report["datasets"]), *(f"problem: {each}" for each in problems), verdict])
+
+
+def _format_survey(found: dict[str, Any]) -> str:
+    count = str(found["count"])
+    if standard := found["standard"]:
+        count += (
+            f" (the standard {standard['name']}: {', '.join(f'{n} {key}' for key, n in standard['counts'].items())})"
+        )
+    near = "unclear" if found["near_source"] == "masks" and found["near_from_masks"] != found["near"] else found["near"]
+    rows = [
+        ("layout", found["layout"]),
+        ("triples", count),
+        ("pictures", _format_tally(found["picture_sizes"])),
+        ("depth", f"{_format_tally(found['depth_kinds'])}; {_format_tally(found['depth_sizes'])}"),
+        ("holes", "{mean:.1%} on average, {max:.1%} at most".format(**found["holes"])),
+        ("near", f"{near}{', as set' if found['near_source'] == 'set' else ''}: {found['near_evidence']}"),
+        ("masks", _format_tally(found["mask_encodings"])),
+        *(("note", note) for note in found["notes"]),
+    ]
+    half = "" if found["split"] == "full" else f", {found['split']} half"
+    return f"{found['name']}{half} ({found['location']})\n" + "".join(f"  {key:<9} {text}\n" for key, text in rows)
+
+
+def _format_tally(tally: dict[str, int]) -> str:
+    shown = ", ".join(f"{key} ({count})" for key, count in list(tally.items())[:4])
+    return f"{shown} and {len(tally) - 4} more" if len(tally) > 4 else shown or "none"

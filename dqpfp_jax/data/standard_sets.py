@@ -1,0 +1,22 @@
+"""The field's benchmarks, under their several names, and how many triples each should have."""
+
+import re
+
+# Pattern of names: the usual name, and the counts of the whole set and its standard splits.
+_STANDARD_SETS = {
+    "nju2k|njud|nju2000": ("NJU2K", {"full": 1985, "train": 1485, "test": 500}),
+    "nlpr": ("NLPR", {"full": 1000, "train": 700, "test": 300}),
+    "dut-?rgbd|dutlf-?d(epth)?": ("DUT-RGBD", {"full": 1200, "train": 800, "test": 400}),
+    "stereo?(1000)?|ssb": ("STERE", {"full": 1000}),
+    "sip": ("SIP", {"full": 929}),
+    "des|rgbd135": ("DES", {"full": 135}),
+    "lfsd": ("LFSD", {"full": 100}),
+    "ssd(100)?": ("SSD", {"full": 80}),
+}
+
+
+def standard_counts(name: str) -> tuple[str, dict[str, int]] | None:
+    """The benchmark that a dataset's name stands for, if it is exactly one, and that benchmark's counts."""
+    words = re.sub(r"[^a-z0-9]+", "-", name.casefold())
+    found = [entry for pattern, entry in _STANDARD_SETS.items() if re.search(rf"(^|-)({pattern})(-|$)", words)]
+    return found[0] if len(found) == 1 else None
