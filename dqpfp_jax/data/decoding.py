@@ -34,6 +34,8 @@ _PILLOW_FORMATS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
     b"RI": WebPImagePlugin.WebPImageFile,
     **dict.fromkeys([b"P5", b"P6", b"Pf"], PpmImagePlugin.PpmImageFile),
 }
+_BIG_TIFF = 43
+_DEEP_TIFF_NUMBERS = {(16, 1), (16, 2), (32, 2), (32, 3), (64, 3)}  # bits; 1 unsigned, 2 signed, 3 float
 
 
 class Encoded(NamedTuple):
@@ -110,14 +112,22 @@ def _decode_picture(file: Encoded) -> tuple[np.ndarray, int]:
 
 def _decode_tiff(file: Encoded) -> tuple[np.ndarray, int]:
     """Both libraries apply a TIFF's orientation themselves."""
-    tags = Image.Exif()
-    tags.load_from_fp(io.BytesIO(file.content))
-    _refuse_huge(file.label, tags[ExifTags.Base.ImageLength], tags[ExifTags.Base.ImageWidth])
-    if np.max(tags.get(ExifTags.Base.BitsPerSample, 1)) > 8:
+    stream, tag = io.BytesIO(file.content), ExifTags.Base
+    tags = TiffImagePlugin.ImageFileDirectory_v2(stream.read(16 if file.content[2] == _BIG_TIFF else 8))
+    stream.seek(tags.next)
+    tags.load(stream)
+    height, width, channels = tags[tag.ImageLength], tags[tag.ImageWidth], tags.get(tag.SamplesPerPixel, 1)
+    _refuse_huge(file.label, height, width)
+    bits, number_format = (tags.get(each, [1])[0] for each in (tag.BitsPerSample, tag.SampleFormat))
+    # OpenCV scrambles deep channels that are stored as planes, and cuts deep grey with alpha to 8 bits.
+    is_interleaved = channels in (3, 4) and tags.get(tag.PlanarConfiguration, 1) == 1
+    if bits > 8 and not ((channels == 1 or is_interleaved) and (bits, number_format) in _DEEP_TIFF_NUMBERS):
+        raise InputError(f"{file.label} is a kind of {bits}-bit TIFF that cannot be read. Save it as PNG or .npy.")
+    if bits > 8 or height * width > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS):
         pixels = _opencv_pixels(file)
     else:
         pixels = _pillow_pixels(TiffImagePlugin.TiffImageFile(io.BytesIO(file.content)))
-    return pixels, _valid_orientation(tags.get(ExifTags.Base.Orientation))
+    return pixels, _valid_orientation(tags.get(tag.Orientation))
 
 
 def _decode_npy(file: Encoded) -> np.ndarray:

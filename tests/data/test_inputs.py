@@ -178,6 +178,16 @@ def test_missing_and_foreign_files_are_named(tmp_path):
         read(tmp_path / "a.png", DEPTH)
 
 
+@pytest.mark.parametrize(("channels", "planar"), [(3, 2), (2, 1)])
+def test_tiffs_that_opencv_would_misread_are_refused(tmp_path, channels, planar):
+    content = save(tmp_path / "a.tif", np.dstack([MILLIMETRES] * 3)).read_bytes()
+    for tag, (old, new) in {277: (3, channels), 284: (1, planar)}.items():
+        content = content.replace(struct.pack("<HHIH", tag, 3, 1, old), struct.pack("<HHIH", tag, 3, 1, new))
+    (tmp_path / "a.tif").write_bytes(content)
+    with pytest.raises(InputError, match=r"a\.tif is a kind of 16-bit TIFF"):
+        read(RGB, tmp_path / "a.tif")
+
+
 def test_pickles_are_not_loaded(tmp_path):
     with pytest.raises(InputError, match="not a plain array"):
         read(RGB, save(tmp_path / "a.npy", np.array({"depth": DEPTH})))
