@@ -1,0 +1,15 @@
+"""Both networks in stock PyTorch. These need no JAX; `convert` and `parity` join the two sides."""
+
+import importlib.util
+
+from dqpfp_jax.errors import InputError
+
+if importlib.util.find_spec("torch") is None:
+    raise InputError(
+        'PyTorch is not installed. Add the `torch` extra: pip install ".[torch]" in the project\'s folder.'
+    )
+
+from dqpfp_jax.pytorch.cfdnet import CFDNet
+from dqpfp_jax.pytorch.dqpfpnet import DQPFPNet
+
+__all__ = ["CFDNet", "DQPFPNet"]

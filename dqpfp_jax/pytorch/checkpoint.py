@@ -1,0 +1,49 @@
+"""State dicts on disk, in the wrappings that training scripts give them."""
+
+import io
+import re
+import warnings
+
+import safetensors.torch
+import torch
+from etils import epath
+from torch import Tensor, nn
+
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.files import write_atomically
+
+WRAPPERS = ("state_dict", "model_state_dict", "model")
+# DataParallel and Lightning put their own name first, and `torch.compile` marks whichever module it was given.
+ADDED_TO_KEYS = re.compile(r"^(?:(?:module|model|_orig_mod)\.)+|_orig_mod\.")
+
+
+def write_state_dict(file: epath.Path, module: nn.Module) -> None:
+    buffer = io.BytesIO()
+    torch.save(module.state_dict(), buffer)
+    write_atomically(file, buffer.getvalue())
+
+
+def read_state_dict(file: epath.Path) -> dict[str, Tensor]:
+    """Reads tensors and plain containers only, so a file cannot run code."""
+    if not file.exists() or file.is_dir():
+        raise InputError(f"{file} is not a file")
+    content = file.read_bytes()
+    try:
+        if file.suffix == ".safetensors":
+            saved = safetensors.torch.load(content)
+        else:
+            with warnings.catch_warnings(action="ignore"):  # about the pickle protocol of a file that then fails
+                saved = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged file raises whatever the byte at fault leads to
+        raise InputError(
+            f"{file} is damaged, or holds objects other than tensors, which are never loaded."
+            " Save it with torch.save(model.state_dict(), FILE)."
+        ) from error
+    if isinstance(saved, dict):
+        saved = next((saved[key] for key in WRAPPERS if isinstance(saved.get(key), dict)), saved)
+    if not isinstance(saved, dict) or not all(isinstance(value, Tensor) for value in saved.values()):
+        raise InputError(f"{file} holds no state dict, by itself or under {', '.join(map(repr, WRAPPERS))}")
+    state = {ADDED_TO_KEYS.sub("", str(key)): tensor for key, tensor in saved.items()}
+    if len(state) < len(saved):
+        raise InputError(f"{file} holds more than one copy of the network, under different prefixes")
+    return state
