@@ -35,7 +35,7 @@ def _destination(out: str | os.PathLike, source: epath.Path) -> epath.Path:
     file = epath.Path(out).expanduser()
     if file.is_dir():
         raise InputError(f"{file} is a folder. Name the file to write.")
-    if file == source or (Path(file).exists() and Path(source).exists() and Path(file).samefile(source)):
+    if file == source or (Path(file).exists() and Path(source).exists() and Path(file).samefile(Path(source))):
         raise InputError(f"{file} is the input. Name another file to write.")
     file.parent.mkdir(parents=True, exist_ok=True)
     return file

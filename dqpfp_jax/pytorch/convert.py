@@ -1,4 +1,4 @@
-"""Variables to state dicts and back. `levels_0/blocks_1/expand/conv/kernel` is `levels.0.blocks.1.expand.conv.weight`."""
+"""Variables to state dicts and back, by one rule: `blocks_1/expand/conv/kernel` is `blocks.1.expand.conv.weight`."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -58,19 +58,21 @@ def compare_training(network: Network, variables: Variables, config: ConfigDict)
                     "loss": {"loss": of_range(np.asarray(loss), twin_loss.detach().numpy())},
                     "gradients": _gradient_errors(grads, twin, modules[::-1]),
                 }
-            params, moments = _adam_update(params, grads, moments, learning_rate=rate, clip=clip)
             if clip:
                 nn.utils.clip_grad_value_(twin.parameters(), clip)
             adam.step()
             adam.zero_grad()
+            params, moments = _adam_update(params, grads, moments, learning_rate=rate, clip=clip)
+            del grads  # for CFDNet, each such copy is most of a gigabyte
 
+    del adam, moments
     errors["adam"] = _weight_errors(params, twin, variables["params"], modules)
     return [Check(name, "float64", FLOAT64_TOLERANCE, each) for name, each in errors.items()]
 
 
 _to_float64 = functools.partial(np.asarray, dtype=np.float64)
 _record = jax.jit(record_jax, static_argnums=0)
-_adam_update = jax.jit(adam_update, static_argnames="clip", donate_argnames="moments")
+_adam_update = jax.jit(adam_update, static_argnames="clip", donate_argnames=("params", "moments"))
 
 
 @functools.partial(jax.jit, static_argnums=(4, 5, 6, 7))

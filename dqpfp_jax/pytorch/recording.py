@@ -4,7 +4,6 @@ import contextlib
 import functools
 from typing import Any
 
-import jax
 import numpy as np
 import torch
 from flax.traverse_util import flatten_dict
