@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -28,6 +29,7 @@ def read_state_dict(file: epath.Path) -> dict[str, Tensor]:
     if not file.exists() or file.is_dir():
         raise InputError(f"{file} is not a file")
     content = file.read_bytes()
+    saved: Any
     try:
         if file.suffix == ".safetensors":
             saved = safetensors.torch.load(content)

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
 from jax import Array
@@ -81,7 +82,7 @@ def _gradients(
     params: Any, stats: Any, pictures: Pictures, key: Array, network: Network, remat: bool, loss: str, side_loss: str
 ) -> tuple[Array, tuple[dict[str, Array], Any]]:
     output, outputs, stats = record_jax(network, {"params": params, "batch_stats": stats}, pictures, key, remat)
-    return losses.total_loss(output, pictures.mask[..., 0], loss=loss, side_loss=side_loss), (outputs, stats)
+    return losses.total_loss(output, jnp.squeeze(pictures.mask, -1), loss=loss, side_loss=side_loss), (outputs, stats)
 
 
 def _activation_errors(ours: dict[str, Array], theirs: Arrays) -> dict[str, float]:

@@ -64,7 +64,7 @@ def record_twin(
 
 def rrelu_seed(network: Network, key: Array) -> Array | None:
     """What a pass with this key derives its slopes from."""
-    return network.apply({}, rngs={"rrelu": key}, method=lambda bound: Mode.of(bound, True, Execution()).seed)
+    return Mode.of(network.bind({}, rngs={"rrelu": key}), True, Execution()).seed
 
 
 def _maps(output: Output | Saliency) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Pictures(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, dtype: str = "float32") -> "Pictures":
-        rgb, depth, mask = map(to_unit, batch)
+        rgb, depth, mask = to_unit(batch.rgb), to_unit(batch.depth), to_unit(batch.mask)
         return cls(*(np.array(array, dtype) for array in (*network_inputs(rgb, depth), mask[..., None])))
 
     @classmethod
