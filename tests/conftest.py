@@ -3,12 +3,17 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
+from dqpfp_jax.process import cpu_flags
+
+os.environ["XLA_FLAGS"] = " ".join(cpu_flags())
 os.environ["JAX_PLATFORMS"] = "cpu"
-os.environ["JAX_NUM_CPU_DEVICES"] = "2"
-os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_numpy_rank_promotion", "raise")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")

@@ -1,0 +1,36 @@
+"""Process-wide settings. A program may choose these at its start; importing the library never does."""
+
+import ctypes
+import os
+import platform
+
+import jax
+
+from dqpfp_jax.data.cache import cache_folder
+
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # glibc's malloc.h
+
+
+def tune_process() -> None:
+    """Call it before JAX's first computation. The user's own XLA flags and compilation cache win."""
+    keep_freed_memory()
+    os.environ["XLA_FLAGS"] = " ".join([*cpu_flags(), os.environ.get("XLA_FLAGS", "")])
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+
+
+def keep_freed_memory() -> None:
+    """XLA frees its scratch memory after every step. Handed back to the system, each page of it would fault again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def cpu_flags() -> list[str]:
+    flags = ["--xla_cpu_prefer_vector_width=512"]
+    if jax.__version_info__ < (
+        0,
+        11,
+    ):  # The older code generator compiles the step in half the time. Newer JAX lacks it.
+        flags.append("--xla_cpu_use_fusion_emitters=false")
+    return flags

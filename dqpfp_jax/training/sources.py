@@ -1,0 +1,60 @@
+"""The datasets of a run: the ones that it names, or generated scenes."""
+
+import math
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from dqpfp_jax.data.dataset import Dataset
+from dqpfp_jax.data.inputs import DepthOptions
+from dqpfp_jax.data.loading import open_datasets, refuse_overlap, refuse_unknown_names
+from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.data.stream import hold_out
+from dqpfp_jax.errors import InputError
+
+GENERATED_NOTICE = "Training on generated scenes, not real pictures. Name a dataset with --config.data.train=DIR."
+
+
+class Sources(NamedTuple):
+    stream: Dataset  # what batches are drawn from
+    steps_per_epoch: int
+    held_out: Dataset | None  # picks the best weights
+    tests: list[Dataset]
+    record: dict[str, list[dict[str, Any]]]  # what is stored with the run, for "train" and "test"
+
+
+def open_sources(config: ConfigDict) -> Sources:
+    data, size = config.data, config.image_size
+    options = DepthOptions(data.near, data.zero, data.aspect)
+    named = open_datasets(data.train, split="train", size=size, options=options) if data.train else []
+    tests = open_datasets(data.test, split="test", size=size, options=options) if data.test else []
+    refuse_unknown_names(options, named + tests)
+
+    stream: Dataset
+    held_out: Dataset
+    if named:
+        if not data.allow_overlap:
+            refuse_overlap(named, tests)
+        stream, held_out = hold_out(named, math.ceil(data.holdout * sum(map(len, named))))
+        if len(stream) < 2:
+            raise InputError(f"training needs two pictures or more, and {data.train} leaves it {len(stream)}")
+        steps_per_epoch = math.ceil(len(stream) / config.batch_size)
+    else:
+        steps_per_epoch = math.ceil(data.scenes_per_epoch / config.batch_size)
+        stream = Scenes("generated training", config.epochs * steps_per_epoch * config.batch_size, size, config.seed)
+        held_out = Scenes("generated hold-out", math.ceil(data.holdout * data.test_scenes), size, seed=0)
+        tests = tests or [Scenes("generated scenes", data.test_scenes, size, seed=0)]
+    record = {"train": [each.describe() for each in named or [stream]], "test": [each.describe() for each in tests]}
+    return Sources(stream, steps_per_epoch, held_out if len(held_out) else None, tests, record)
+
+
+def describe_sources(sources: Sources) -> str:
+    lines = [
+        f"{split.capitalize()}: {each['name']}, {each['count']} pictures"
+        + (f", near is {each['near']} ({each['near_source']})" if "near" in each else "")
+        for split, described in sources.record.items()
+        for each in described
+    ]
+    if sources.held_out:
+        lines.append(f"Held out, to pick the best weights by MAE: {len(sources.held_out)} pictures")
+    return "\n".join(lines)
