@@ -13,6 +13,7 @@ COMMANDS = {
     "predict": "write a saliency map for each picture and depth map",
     "evaluate": "score a folder of maps against a folder of masks",
     "check": "report what a dataset holds and whether it will train",
+    "tfds": "prepare a copy of a dataset for tensorflow-datasets",
     "export": "write weights for another framework",
     "parity": "compare JAX with the PyTorch twin, module by module",
 }

@@ -1,7 +1,8 @@
 """The first paper's augmentation, in JAX, so that it runs inside the compiled step."""
 
 import jax
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 
 from dqpfp_jax.augment.colour import enhance
 from dqpfp_jax.augment.geometry import source_points, warp
@@ -21,7 +22,7 @@ def augment(
     What happens to a picture depends on the key and on its place in the global batch, counted from `first_picture`.
     """
     draws = uniform(jax.random.bits(key, (2,), "uint32"), (len(rgb), 11), 0, 1, first_picture)
-    return jax.vmap(_augment_one)(rgb, depth, mask, draws)
+    return lax.optimization_barrier(jax.vmap(_augment_one)(rgb, depth, mask, draws))
 
 
 def _augment_one(rgb: Array, depth: Array, mask: Array, draws: Array) -> tuple[Array, Array, Array]:
@@ -34,8 +35,9 @@ def _augment_one(rgb: Array, depth: Array, mask: Array, draws: Array) -> tuple[A
         shift=cropped * (draws[9:11] - 0.5),
         degrees=(rotate < ROTATION_PROBABILITY) * MOST_DEGREES * (2 * angle - 1),
     )
-    rgb, depth, mask = warp([rgb, depth[..., None], mask[..., None]], points)
+    # One plane for each channel: three channels side by side would leave most of a vector register empty.
+    planes = warp(jnp.concatenate([rgb.transpose(2, 0, 1), depth[None], mask[None]]), points)
     rgb = enhance(
-        rgb, brightness=0.5 + brightness, contrast=0.5 + contrast, saturation=2 * saturation, sharpness=3 * sharpness
+        planes[:3], brightness=0.5 + brightness, contrast=0.5 + contrast, saturation=2 * saturation, sharpness=3 * sharpness
     )
-    return rgb, depth[..., 0], mask[..., 0]
+    return rgb.transpose(1, 2, 0), planes[3], planes[4]

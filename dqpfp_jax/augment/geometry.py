@@ -1,7 +1,5 @@
 """Flip, crop and rotation of one picture, as a single resampling."""
 
-from collections.abc import Sequence
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -22,20 +20,19 @@ def source_points(
     return rows + (height - 1) / 2, columns + (width - 1) / 2
 
 
-def warp(layers: Sequence[Array], points: tuple[Array, Array]) -> list[Array]:
-    """Samples [H, W, C] layers bilinearly at the same points. Whatever lies outside the picture is 0."""
-    height, width, _ = layers[0].shape
+def warp(planes: Array, points: tuple[Array, Array]) -> Array:
+    """Samples [C, H, W] bilinearly. Whatever lies outside the picture is 0."""
+    _, height, width = planes.shape
     rows, columns = points
     inside = (jnp.abs(rows - (height - 1) / 2) <= height / 2) & (jnp.abs(columns - (width - 1) / 2) <= width / 2)
     rows, columns = rows.clip(0, height - 1), columns.clip(0, width - 1)
     top, left = jnp.minimum(rows.astype(np.int32), height - 2), jnp.minimum(columns.astype(np.int32), width - 2)
-    down, right = (rows - top)[..., None], (columns - left)[..., None]
+    corner, down, right = lax.optimization_barrier((top * width + left, rows - top, columns - left))
 
-    pixels = jnp.concatenate(layers, axis=-1).reshape(height * width, -1)
+    def sample(plane: Array) -> Array:
+        def along_row(start: Array) -> Array:
+            return plane.take(start, mode="clip") * (1 - right) + plane.take(start + 1, mode="clip") * right
 
-    def along_row(start: Array) -> Array:
-        return pixels.take(start, 0, mode="clip") * (1 - right) + pixels.take(start + 1, 0, mode="clip") * right
+        return (along_row(corner) * (1 - down) + along_row(corner + width) * down) * inside
 
-    corner = top * width + left
-    warped = (along_row(corner) * (1 - down) + along_row(corner + width) * down) * inside[..., None]
-    return jnp.split(lax.optimization_barrier(warped), np.cumsum([layer.shape[-1] for layer in layers[:-1]]), axis=-1)
+    return lax.optimization_barrier(jnp.stack([sample(plane) for plane in planes.reshape(len(planes), -1)]))

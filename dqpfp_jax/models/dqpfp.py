@@ -6,7 +6,7 @@ from jax import Array
 
 from dqpfp_jax.models.interface import Mode
 from dqpfp_jax.models.layers import Conv, ConvBN, activation_of
-from dqpfp_jax.ops.pooling import adaptive_mean, global_mean, halve_by_max
+from dqpfp_jax.ops.pooling import adaptive_mean, global_mean, halve_by_max, maximum
 from dqpfp_jax.ops.resize import resize
 
 WIDTH = 16
@@ -19,7 +19,7 @@ class ChannelMask(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, mode: Mode) -> Array:
-        pooled = jnp.concatenate([global_mean(x), x.max((1, 2), keepdims=True)], axis=1)
+        pooled = jnp.concatenate([global_mean(x), maximum(maximum(x, 1), 1)[:, None, None]], axis=1)
         hidden = Conv(max(x.shape[-1] // 16, 4), name="hidden")(pooled)
         hidden = activation_of(self, self.activation, mode, len(x))(hidden)
         return nn.sigmoid(Conv(x.shape[-1], name="output")(hidden).sum(1, keepdims=True))
@@ -36,7 +36,7 @@ class DDM(nn.Module):
         both = jnp.concatenate([depth, rgb], axis=-1)
         both = ConvBN(depth.shape[-1], self.cat_size, self.activation, name="cat")(both, mode)
         purified = depth * ChannelMask(self.activation, name="channel_mask")(both, mode)
-        summary = jnp.stack([purified.mean(-1), purified.max(-1)], axis=-1)
+        summary = jnp.stack([purified.mean(-1), maximum(purified, 3)], axis=-1)
         return depth * ConvBN(1, 7, "sigmoid", name="spatial_mask")(summary, mode) + rgb
 
 

@@ -1,5 +1,6 @@
 """Pooling, with PyTorch's windows."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,10 +11,19 @@ def global_mean(x: Array) -> Array:
     return x.mean((1, 2), keepdims=True)
 
 
+def maximum(x: Array, axis: int) -> Array:
+    """`x.max(axis)`, with the gradient sent to the winner by its index.
+
+    `max`'s own gradient looks for the element that equals the maximum. XLA may compute `x` again for that, rounding
+    differently, and then none does and the gradient is lost.
+    """
+    return jnp.where(jax.nn.one_hot(x.argmax(axis), x.shape[axis], dtype=bool, axis=axis), x, 0).sum(axis)
+
+
 def halve_by_max(x: Array) -> Array:
     """2 x 2 max-pooling of an even height and width."""
     batch, height, width, channels = x.shape
-    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
+    return maximum(maximum(x.reshape(batch, height // 2, 2, width // 2, 2, channels), 4), 2)
 
 
 def adaptive_mean(x: Array, size: tuple[int, ...]) -> Array:

@@ -24,7 +24,7 @@ from dqpfp_jax.settings import network_of
 from dqpfp_jax.training.checkpoints import Best, Snapshot, save_checkpoint
 from dqpfp_jax.training.logs import Logs
 from dqpfp_jax.training.sources import Sources
-from dqpfp_jax.training.step import Progress, Report, StepOptions, TrainState, lay_out, make_step
+from dqpfp_jax.training.step import Progress, Report, StepOptions, TrainState, lay_out, make_step, replicate
 from dqpfp_jax.training.workdir import CHECKPOINTS
 
 STEPS_AHEAD = 2  # The host reads a step's report this much later, so the devices never wait for it.
@@ -69,7 +69,7 @@ def run_steps(
     network, steps = network_of(config), config.epochs * sources.steps_per_epoch
     take_step = make_step(network, step_options(config), devices)
     schedule = {name: value for name, value in config.optimiser.items() if name != "clip"}
-    done, state, best = start
+    done, state, best = start.step, replicate(start.state, devices), start.best
     unread: collections.deque[tuple[int, float, Report]] = collections.deque()
     last_step, saved_at = steps, time.monotonic()
 

@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dqpfp_jax.augment import augment
 from dqpfp_jax.data.dataset import Batch
@@ -125,6 +126,12 @@ def _step(
     )
     report = Report(loss, jnp.linalg.norm(ravel_pytree(grads)[0]), lax.pmax(stop, AXIS))
     return TrainState(params, batch_stats, moments), report
+
+
+def replicate(state: TrainState, devices: Sequence[jax.Device]) -> TrainState:
+    """Places the state as the step returns it. Given host arrays first, the step would be compiled twice."""
+    local = [device for device in devices if device.process_index == jax.process_index()]
+    return jax.device_put(state, NamedSharding(Mesh(np.array(local), AXIS), PartitionSpec()))
 
 
 def make_step(
