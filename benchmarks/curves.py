@@ -24,7 +24,7 @@ from dqpfp_jax.pytorch.convert import to_twin
 from dqpfp_jax.pytorch.losses import total_loss
 from dqpfp_jax.pytorch.specimens import Pictures
 from dqpfp_jax.settings import network_of
-from dqpfp_jax.training.step import Progress, StepOptions, TrainState, lay_out, make_step
+from dqpfp_jax.training.step import Progress, StepOptions, TrainState, lay_out, make_step, replicate
 from dqpfp_jax.weights.imagenet import with_imagenet_backbones
 
 WINDOW = 20  # steps in a mean
@@ -44,11 +44,11 @@ def jax_losses(config: ConfigDict, variables: Variables, batches: Sequence[Batch
         remat=False,
     )
     train_step = make_step(network_of(config), options, jax.devices()[:1])
-    state = TrainState.starting_from(variables)
+    state = replicate(TrainState.starting_from(variables), jax.devices()[:1])
     for step, batch in enumerate(batches):
         rate = scheduled_rate(step, steps=len(batches), steps_per_epoch=1, **schedule)
         progress = Progress(np.uint32(config.seed), np.uint32(step), np.float32(rate))
-        state, report = train_step(state, Batch(*(lay_out(rows, 1, 1) for rows in batch)), progress, np.zeros(1, bool))
+        state, report = train_step(state, Batch(*(lay_out(rows, 1, 1) for rows in batch)), progress)
         yield float(report.loss)
 
 

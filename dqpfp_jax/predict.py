@@ -2,6 +2,7 @@
 
 import functools
 import os
+from typing import cast
 
 import cv2
 import jax
@@ -11,6 +12,7 @@ from scipy.special import expit
 
 from dqpfp_jax.data.inputs import DepthOptions, Source, read_inputs
 from dqpfp_jax.errors import InputError
+from dqpfp_jax.models.interface import Output
 from dqpfp_jax.models.networks import Network, Variables
 from dqpfp_jax.models.preprocessing import network_inputs, to_unit
 from dqpfp_jax.weights import Weights, load_weights
@@ -19,7 +21,8 @@ from dqpfp_jax.weights import Weights, load_weights
 @functools.partial(jax.jit, static_argnums=0)
 def predict_logits(network: Network, variables: Variables, rgb: jax.Array, depth: jax.Array) -> jax.Array:
     """[N, size, size] logits from the integers of a `Batch`."""
-    return network.apply(variables, *network_inputs(to_unit(rgb), to_unit(depth)), train=False).logits
+    output = network.apply(variables, *network_inputs(to_unit(rgb), to_unit(depth)), train=False)
+    return cast(Output, output).logits
 
 
 def to_probabilities(logits: np.ndarray, shape: tuple[int, ...]) -> NDArray[np.float32]:

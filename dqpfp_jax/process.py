@@ -15,7 +15,7 @@ def tune_process() -> None:
     """Call it before JAX's first computation. The user's own XLA flags and compilation cache win."""
     keep_freed_memory()
     os.environ["XLA_FLAGS"] = " ".join([*cpu_flags(), os.environ.get("XLA_FLAGS", "")])
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
 
 

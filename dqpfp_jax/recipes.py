@@ -53,7 +53,6 @@ def dqpfp() -> ConfigDict:
             "ops": "auto",
             "log_every": 10,
             "checkpoint_seconds": 120.0,
-            "profile_steps": "",
         }
     ).lock()
 
@@ -125,7 +124,7 @@ def recipe(name: str) -> ConfigDict:
 
 def fields(config: ConfigDict) -> dict[str, Any]:
     """Every value by its dotted name."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in config.items():
         is_group = isinstance(value, ConfigDict)
         flat |= {f"{name}.{inner}": leaf for inner, leaf in fields(value).items()} if is_group else {name: value}

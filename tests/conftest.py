@@ -3,10 +3,13 @@
 import os
 from pathlib import Path
 
+import cv2
 import jax
+import numpy as np
 import pytest
 from hypothesis import settings
 
+from dqpfp_jax.data.scenes import Scenes
 from dqpfp_jax.process import cpu_flags
 
 os.environ["XLA_FLAGS"] = " ".join(cpu_flags())
@@ -31,3 +34,26 @@ def real_data():
 def private_cache(tmp_path_factory):
     """Keeps decoded datasets out of the user's own cache."""
     os.environ["DQPFP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def untouched_process(monkeypatch):
+    """A command that is called inside the tests' process must not change its allocator or JAX's settings."""
+    for command in ("train", "predict"):
+        monkeypatch.setattr(f"dqpfp_jax.commands.{command}.tune_process", lambda: None)
+
+
+@pytest.fixture(scope="session")
+def write_scenes():
+    """Saves generated scenes as a dataset, 80 x 60 with 16-bit depth where near is low."""
+
+    def write(folder, count, seed=0):
+        scenes = Scenes("files", 10 * count, 64, seed)
+        clear = [index for index in range(len(scenes)) if scenes.kind(index) == "plain"][:count]
+        for index, (rgb, depth, mask) in enumerate(zip(*scenes.take(np.array(clear)), strict=True)):
+            for role, pixels in {"RGB": rgb, "depth": 5000 - depth // 16, "GT": mask}.items():
+                (folder / role).mkdir(parents=True, exist_ok=True)
+                cv2.imwrite(str(folder / role / f"{index}.png"), cv2.resize(pixels, (80, 60)))
+        return folder
+
+    return write

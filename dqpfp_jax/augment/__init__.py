@@ -38,6 +38,10 @@ def _augment_one(rgb: Array, depth: Array, mask: Array, draws: Array) -> tuple[A
     # One plane for each channel: three channels side by side would leave most of a vector register empty.
     planes = warp(jnp.concatenate([rgb.transpose(2, 0, 1), depth[None], mask[None]]), points)
     rgb = enhance(
-        planes[:3], brightness=0.5 + brightness, contrast=0.5 + contrast, saturation=2 * saturation, sharpness=3 * sharpness
+        planes[:3],
+        brightness=0.5 + brightness,
+        contrast=0.5 + contrast,
+        saturation=2 * saturation,
+        sharpness=3 * sharpness,
     )
     return rgb.transpose(1, 2, 0), planes[3], planes[4]

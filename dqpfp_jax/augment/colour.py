@@ -20,7 +20,12 @@ def _smooth(rgb: Array) -> Array:
 
 
 def enhance(
-    rgb: Array, *, brightness: Array | float, contrast: Array | float, saturation: Array | float, sharpness: Array | float
+    rgb: Array,
+    *,
+    brightness: Array | float,
+    contrast: Array | float,
+    saturation: Array | float,
+    sharpness: Array | float,
 ) -> Array:
     """Each factor leaves the picture as it is at 1."""
     rgb = _away_from(0, rgb, brightness)

@@ -36,6 +36,8 @@ def _score_folders(map_folder: Path, mask_folder: Path) -> dict[str, float]:
 
     def load(stem: str) -> tuple[np.ndarray, np.ndarray]:
         saliency, mask = read_map(maps[stem]), read_mask(masks[stem])
+        if saliency.shape == mask.shape[::-1] != mask.shape:
+            raise InputError(f"{maps[stem]} is sideways to {masks[stem]}. Save the mask upright, as its picture shows.")
         if mask.max() > FOREGROUND_ABOVE:
             stems_with_objects.add(stem)
         return saliency, mask

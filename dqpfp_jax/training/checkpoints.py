@@ -37,7 +37,7 @@ def save_checkpoint(folder: epath.Path, snapshot: Snapshot) -> None:
     """Orbax renames a checkpoint into place when it is whole, and only then does an old one go."""
     arrays = _arrays(snapshot)
     arrays["header"] = np.array([FORMAT_VERSION, _checksum(arrays)], np.int64)
-    _checkpointer().save((folder / str(snapshot.step)).resolve(), arrays, force=True)
+    ocp.Checkpointer(ocp.StandardCheckpointHandler()).save((folder / str(snapshot.step)).resolve(), arrays, force=True)
     older = [step for step in _steps(folder) if step < snapshot.step]
     for step in older[KEPT - 1 :]:
         (folder / str(step)).rmtree()
@@ -49,7 +49,7 @@ def restore_checkpoint(folder: epath.Path, template: Snapshot) -> Snapshot | Non
     for step in steps:
         try:
             target = _arrays(template) | {"header": np.zeros(2, np.int64)}
-            arrays = _checkpointer().restore((folder / str(step)).resolve(), target)
+            arrays = ocp.Checkpointer(ocp.StandardCheckpointHandler()).restore((folder / str(step)).resolve(), target)
             version, checksum = arrays.pop("header")
             if (version, checksum) != (FORMAT_VERSION, _checksum(arrays)):
                 raise ValueError("its checksum or format version is wrong")
@@ -64,15 +64,6 @@ def restore_checkpoint(folder: epath.Path, template: Snapshot) -> Snapshot | Non
 def _steps(folder: epath.Path) -> list[int]:
     """Newest first."""
     return sorted((int(path.name) for path in folder.glob("*") if path.name.isdigit()), reverse=True)
-
-
-def _checkpointer() -> ocp.Checkpointer:
-    """Each host has the whole state and acts alone, so that a dead one cannot stall another."""
-    host = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(
-        primary_host=host, active_processes={host}, barrier_sync_key_prefix=f"host{host}"
-    )
-    return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
 def _parts(snapshot: Snapshot) -> dict[str, Any]:
@@ -94,8 +85,8 @@ def _pack(tree: Any) -> np.ndarray:
 def _unpack(packed: np.ndarray, template: Any) -> Any:
     leaves, structure = jax.tree.flatten(template)
     pieces = np.split(packed, np.cumsum([leaf.nbytes for leaf in leaves[:-1]], dtype=np.int64))
-    return structure.unflatten(
-        piece.view(leaf.dtype).reshape(leaf.shape) for piece, leaf in zip(pieces, leaves, strict=True)
+    return jax.tree.unflatten(
+        structure, [piece.view(leaf.dtype).reshape(leaf.shape) for piece, leaf in zip(pieces, leaves, strict=True)]
     )
 
 
@@ -109,4 +100,4 @@ def _snapshot(arrays: dict[str, np.ndarray], template: Snapshot) -> Snapshot:
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> int:
-    return zlib.crc32(np.array([zlib.crc32(arrays[name]) for name in sorted(arrays)], np.int64).tobytes())
+    return zlib.crc32(np.array([zlib.crc32(arrays[name].data) for name in sorted(arrays)], np.int64).tobytes())

@@ -1,7 +1,6 @@
 """Refuses a config that cannot train, before any time is spent on it."""
 
 import math
-import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -41,7 +40,6 @@ RULES: dict[str, Rule] = {
     "seed": (lambda seed: 0 <= seed < 2**32, "from 0 to 2**32 - 1"),
     "batch_size": (lambda size: size >= 2, "2 or more, since BatchNorm turns a single pooled picture into a constant"),
     "data.holdout": (lambda share: 0 <= share < 1, "a share from 0 up to 1"),
-    "profile_steps": (re.compile(r"([1-9]\d*-\d+)?").fullmatch, "a range such as 20-25"),
     **dict.fromkeys(("epochs", "accumulation", "log_every", "data.scenes_per_epoch", "data.test_scenes"), _at_least(1)),
     "checkpoint_seconds": _at_least(0),
     "optimiser.learning_rate": (lambda rate: 0 < rate < math.inf, "above 0"),

@@ -41,12 +41,16 @@ class Logs(contextlib.AbstractContextManager):
             bar_format="{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}, {remaining} left",
             mininterval=0.2 if sys.stderr.isatty() else 30,
             miniters=1,
+            smoothing=0,
         )
         self._unwritten: list[dict[str, Any]] = []
         self._since = time.perf_counter()
 
     def step(self, record: dict[str, Any]) -> None:
         """Takes `step`, `loss`, `gradient_norm`, `learning_rate` and anything else to keep."""
+        if self._bar.n == self._bar.initial:  # The first step waited for the compiler, which says nothing of the rest.
+            self._bar.unpause()
+            self._since = time.perf_counter()
         self._unwritten.append(record)
         if record["step"] % self._every == 0:
             self.flush()
@@ -64,8 +68,7 @@ class Logs(contextlib.AbstractContextManager):
         means = {
             name: float(mean) for name, mean in RunningMetrics.single_from_model_output(**window).compute().items()
         }
-        since, self._since = self._since, time.perf_counter()
-        speed = len(records) * self._batch_size / (self._since - since)
+        speed = (records[-1]["step"] - self._bar.initial - 1) * self._batch_size / (time.perf_counter() - self._since)
         self.scalars(
             records[-1]["step"], **means, learning_rate=records[-1]["learning_rate"], pictures_per_second=speed
         )

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import math
-import os
 import signal
 import threading
 import time
@@ -15,10 +14,11 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from dqpfp_jax.data.dataset import Batch
+from dqpfp_jax.data.dataset import Batch, Dataset
 from dqpfp_jax.data.stream import indices_at
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.evaluate import dataset_logits, evaluate
+from dqpfp_jax.models.networks import Network, Variables
 from dqpfp_jax.optimiser import scheduled_rate
 from dqpfp_jax.settings import network_of
 from dqpfp_jax.training.checkpoints import Best, Snapshot, save_checkpoint
@@ -52,14 +52,11 @@ def step_options(config: ConfigDict) -> StepOptions:
     return StepOptions(**{field.name: settings[field.name] for field in dataclasses.fields(StepOptions)})
 
 
-def batch_at(step: int, config: ConfigDict, sources: Sources, devices: Sequence[jax.Device]) -> Batch:
-    """This host's share of a step's batch, as [local devices, accumulation, pictures, ...]."""
-    is_local = [device.process_index == jax.process_index() for device in devices]
-    positions = (
-        step * config.batch_size + lay_out(np.arange(config.batch_size), len(devices), config.accumulation)[is_local]
-    )
-    batch = sources.stream.take(indices_at(positions.ravel(), count=len(sources.stream), seed=config.seed))
-    return jax.tree.map(lambda array: array.reshape(*positions.shape, *array.shape[1:]), batch)
+def batch_at(step: int, config: ConfigDict, stream: Dataset, devices: int) -> Batch:
+    """The batch after `step` updates, which depends on nothing but that and the seed."""
+    positions = step * config.batch_size + np.arange(config.batch_size)
+    batch = stream.take(indices_at(positions, count=len(stream), seed=config.seed))
+    return jax.tree.map(lambda rows: lay_out(rows, devices, config.accumulation), batch)
 
 
 def run_steps(
@@ -69,76 +66,52 @@ def run_steps(
     network, steps = network_of(config), config.epochs * sources.steps_per_epoch
     take_step = make_step(network, step_options(config), devices)
     schedule = {name: value for name, value in config.optimiser.items() if name != "clip"}
-    done, state, best = start.step, replicate(start.state, devices), start.best
-    unread: collections.deque[tuple[int, float, Report]] = collections.deque()
-    last_step, saved_at = steps, time.monotonic()
+    state, best = replicate(start.state, devices), start.best
+    unread: collections.deque[tuple[Progress, Report]] = collections.deque()
+    saved_at = time.monotonic()
 
-    with contextlib.ExitStack() as stack:
-        signals = stack.enter_context(_catch_signals())
-        profiler = stack.enter_context(contextlib.ExitStack())
-        logs = None
-        if jax.process_index() == 0:
-            logs = stack.enter_context(
-                Logs(workdir, done=done, steps=steps, batch_size=config.batch_size, every=config.log_every)
-            )
-        first_profiled, last_profiled = map(int, (config.profile_steps or "0-0").split("-"))
+    logs = Logs(workdir, done=start.step, steps=steps, batch_size=config.batch_size, every=config.log_every)
+    with logs, _catch_signals() as signals:
+        for step in range(start.step, steps):
+            rate = scheduled_rate(step, steps=steps, steps_per_epoch=sources.steps_per_epoch, **schedule)
+            progress = Progress(np.uint32(config.seed), np.uint32(step), np.float32(rate))
+            state, report = take_step(state, batch_at(step, config, sources.stream, len(devices)), progress)
+            unread.append((progress, report))
+            done = step + 1
 
-        while done < last_step:
-            if done + 1 == first_profiled:
-                profiler.enter_context(jax.profiler.trace(os.fspath(workdir / "tensorboard")))
-            rate = scheduled_rate(done, steps=steps, steps_per_epoch=sources.steps_per_epoch, **schedule)
-            batch = batch_at(done, config, sources, devices)
-            progress = Progress(np.uint32(config.seed), np.uint32(done), np.float32(rate))
-            state, report = take_step(
-                state, batch, progress, np.full(len(batch.rgb), max(signals, default=0), np.int32)
-            )
-            done += 1
-            unread.append((done, rate, report))
-
+            must_stop = bool(signals) and done < steps
+            must_save = must_stop or done == steps or time.monotonic() - saved_at >= config.checkpoint_seconds
             must_select = best is not None and done % sources.steps_per_epoch == 0
-            must_save = logs is not None and time.monotonic() - saved_at >= config.checkpoint_seconds
-            must_wait = must_select or must_save or done in (last_step, last_profiled)
-            while len(unread) > (0 if must_wait else STEPS_AHEAD):
-                step, rate, report = unread.popleft()
-                loss, gradient_norm, stop = jax.device_get(report)
-                if not (math.isfinite(loss) and math.isfinite(gradient_norm)):
-                    raise Diverged("the loss or its gradient is", step)
-                if stop:  # Every host has read this by then, so all of them end on the same step.
-                    signals.append(int(stop))
-                    last_step = min(last_step, step + (STEPS_AHEAD if jax.process_count() > 1 else done - step))
-                    must_wait |= done == last_step
-                if logs:
-                    logs.step(
-                        {
-                            "step": step,
-                            "loss": float(loss),
-                            "gradient_norm": float(gradient_norm),
-                            "learning_rate": rate,
-                        }
-                    )
-            if done == last_profiled:
-                profiler.close()
+            while len(unread) > (0 if must_save or must_select else STEPS_AHEAD):
+                logs.step(_read(*unread.popleft()))
 
             if must_select and best and sources.held_out:
                 variables = _fetch(state, done).variables
                 mae = evaluate(network, variables, sources.held_out)["mae"]
+                logs.scalars(done, held_out_mae=mae)
                 best = Best(variables, mae, done) if mae < best.mae else best
-                if logs:
-                    logs.scalars(done, held_out_mae=mae)
-            if logs and (must_save or done == last_step):
+            if must_save:
                 logs.flush()
-                fetched = _fetch(state, done)
-                save_checkpoint(workdir / CHECKPOINTS, Snapshot(done, fetched, best))
-                if not signals:
-                    shown = sources.tests[0] if sources.tests else sources.stream
-                    indices = range(min(SAMPLES, len(shown)))
-                    logits = np.stack(list(dataset_logits(network, fetched.variables, shown, indices)))
-                    logs.samples(done, shown.take(np.array(indices)), logits)
+                snapshot = Snapshot(done, _fetch(state, done), best)
+                save_checkpoint(workdir / CHECKPOINTS, snapshot)
+                if must_stop:
+                    raise Interrupted(done, signals[0])
+                logs.samples(done, *_samples(network, snapshot.state.variables, (sources.tests or [sources.stream])[0]))
                 saved_at = time.monotonic()
+    return Snapshot(steps, _fetch(state, steps), best)
 
-    if done < steps:
-        raise Interrupted(done, signals[0])
-    return Snapshot(done, _fetch(state, done), best)
+
+def _read(progress: Progress, report: Report) -> dict[str, float]:
+    """Waits for a step, and gives its line of the log."""
+    step, values = int(progress.step) + 1, {name: float(value) for name, value in report._asdict().items()}
+    if not all(map(math.isfinite, values.values())):
+        raise Diverged("the loss or its gradient is", step)
+    return {"step": step, **values, "learning_rate": float(progress.learning_rate)}
+
+
+def _samples(network: Network, variables: Variables, dataset: Dataset) -> tuple[Batch, np.ndarray]:
+    indices = range(min(SAMPLES, len(dataset)))
+    return dataset.take(np.array(indices)), np.stack(list(dataset_logits(network, variables, dataset, indices)))
 
 
 def _fetch(state: TrainState, step: int) -> TrainState:
@@ -151,7 +124,7 @@ def _fetch(state: TrainState, step: int) -> TrainState:
 
 @contextlib.contextmanager
 def _catch_signals() -> Iterator[list[int]]:
-    """Collects SIGTERM and Ctrl-C, instead of dying of them."""
+    """Collects SIGTERM and Ctrl-C, so that the loop can save before it stops."""
     caught: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}

@@ -1,6 +1,6 @@
 """One run, from its config to its weights and results."""
 
-import contextlib
+import functools
 import json
 import math
 import os
@@ -21,12 +21,14 @@ from dqpfp_jax.settings import network_of
 from dqpfp_jax.training import workdir as files
 from dqpfp_jax.training.checkpoints import Best, Snapshot, restore_checkpoint
 from dqpfp_jax.training.checks import check_config
-from dqpfp_jax.training.devices import choose_devices, describe_devices
+from dqpfp_jax.training.devices import choose_devices
 from dqpfp_jax.training.loop import run_steps
 from dqpfp_jax.training.sources import GENERATED_NOTICE, Sources, describe_sources, open_sources
 from dqpfp_jax.training.step import TrainState
 from dqpfp_jax.weights import Weights, load_weights, save_weights
 from dqpfp_jax.weights.imagenet import with_imagenet_backbones
+
+_say = functools.partial(print, flush=True)  # in order with the progress bar, also in a log file
 
 
 def train(config: ConfigDict, workdir: str | os.PathLike | None = None) -> dict[str, Any]:
@@ -34,16 +36,15 @@ def train(config: ConfigDict, workdir: str | os.PathLike | None = None) -> dict[
     check_config(config)
     if not config.data.train:
         _say(GENERATED_NOTICE)
-    sharing = {"batch_size": config.batch_size, "accumulation": config.accumulation, "sync": config.sync_batch_norm}
-    devices = choose_devices(jax.devices(), **sharing)
-    _say(describe_devices(devices, jax.devices(), **sharing))
+    devices, line = choose_devices(jax.local_devices(), config)
+    _say(line)
     sources = open_sources(config)
     _say(describe_sources(sources))
     folder = epath.Path(workdir or files.default_workdir(config)).expanduser()
     _say(f"Work directory: {folder}")
 
     with (
-        files.locked(folder) if jax.process_index() == 0 else contextlib.nullcontext(),
+        files.locked(folder),
         formulation(config.ops),
         jax.default_matmul_precision(None if config.precision == "default" else config.precision),
     ):
@@ -60,11 +61,6 @@ def train(config: ConfigDict, workdir: str | os.PathLike | None = None) -> dict[
     _say(format_table(results["test"]) if results["test"] else "No test set was named (--config.data.test=DIR).")
     _say(f"Weights: {folder / files.WEIGHTS}")
     return results
-
-
-def _say(text: str) -> None:
-    if jax.process_index() == 0:
-        print(text, flush=True)
 
 
 def _start(config: ConfigDict, sources: Sources, folder: epath.Path) -> Snapshot:
@@ -87,10 +83,9 @@ def _start(config: ConfigDict, sources: Sources, folder: epath.Path) -> Snapshot
     else:
         start = beginning(with_imagenet_backbones(network, variables, config.pretrained))
 
-    if jax.process_index() == 0:
-        files.record_run(folder, config, sources.record)
-        overview = parameter_overview.get_parameter_overview(start.state.params, include_stats=False)
-        write_atomically(folder / "parameters.txt", f"{overview}\n".encode())
+    files.record_run(folder, config, sources.record)
+    overview = parameter_overview.get_parameter_overview(start.state.params, include_stats=False)
+    write_atomically(folder / "parameters.txt", f"{overview}\n".encode())
     count = parameter_overview.count_parameters(start.state.params)
     _say(f"{config.network}, {count:,} parameters, {config.epochs * sources.steps_per_epoch:,} steps. Compiling...")
     return start
@@ -106,9 +101,8 @@ def _initial_variables(path: str, network: Network) -> Variables:
 
 def _finish(config: ConfigDict, sources: Sources, end: Snapshot, folder: epath.Path) -> dict[str, Any]:
     network, variables = network_of(config), (end.best or end.state).variables
-    if jax.process_index() == 0:
-        training = {"datasets": sources.record["train"], "config": _without_paths(config)}
-        save_weights(folder / files.WEIGHTS, Weights(network, variables, config.image_size, training))
+    training = {"datasets": sources.record["train"], "config": _without_paths(config)}
+    save_weights(folder / files.WEIGHTS, Weights(network, variables, config.image_size, training))
     results = {
         "format_version": 1,
         "recipe": config.recipe,
@@ -118,15 +112,14 @@ def _finish(config: ConfigDict, sources: Sources, end: Snapshot, folder: epath.P
         "data": sources.record,
         "test": {dataset.name: evaluate(network, variables, dataset) for dataset in sources.tests},
     }
-    if jax.process_index() == 0:
-        write_json(folder / files.RESULTS, results)
+    write_json(folder / files.RESULTS, results)
     return results
 
 
 def _without_paths(config: ConfigDict) -> dict[str, Any]:
     """Weights get shared, and should not tell how their author's disk is laid out."""
     public = config.to_dict()
-    for group, name in ((public, "pretrained"), (public, "initial_weights")):
-        group[name] = epath.Path(group[name]).name
+    for name in ("pretrained", "initial_weights"):
+        public[name] = epath.Path(public[name]).name
     del public["data"]["train"], public["data"]["test"]
     return public

@@ -48,13 +48,19 @@ def open_sources(config: ConfigDict) -> Sources:
     return Sources(stream, steps_per_epoch, held_out if len(held_out) else None, tests, record)
 
 
+def _describe(split: str, dataset: dict[str, Any]) -> str:
+    line = f"{split.capitalize()}: {dataset['name']}, {dataset['count']} pictures"
+    if dataset.get("unlisted"):
+        line += f" ({dataset['unlisted']} more are in no name list, and are not used)"
+    if "near" in dataset:
+        line += f", near is {dataset['near']} ({'from its masks' if dataset['near_source'] == 'masks' else 'as set'})"
+        if dataset["near_from_masks"] not in (None, dataset["near"]):
+            line += f", although its masks suggest {dataset['near_from_masks']}"
+    return line
+
+
 def describe_sources(sources: Sources) -> str:
-    lines = [
-        f"{split.capitalize()}: {each['name']}, {each['count']} pictures"
-        + (f", near is {each['near']} ({each['near_source']})" if "near" in each else "")
-        for split, described in sources.record.items()
-        for each in described
-    ]
+    lines = [_describe(split, dataset) for split, datasets in sources.record.items() for dataset in datasets]
     if sources.held_out:
         lines.append(f"Held out, to pick the best weights by MAE: {len(sources.held_out)} pictures")
     return "\n".join(lines)

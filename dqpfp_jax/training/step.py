@@ -49,7 +49,6 @@ class Progress(NamedTuple):
 class Report(NamedTuple):
     loss: Array
     gradient_norm: Array
-    stop: Array  # whether any host asked to stop
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +76,7 @@ def gradients(
 
     def loss_of(params: Any, batch_stats: Any, micro_batch: Batch, key: Array) -> tuple[Array, Any]:
         augment_key, rrelu_key = jax.random.split(key)
-        rgb, depth, mask = map(to_unit, micro_batch)
+        rgb, depth, mask = jax.tree.map(to_unit, micro_batch)
         if options.augment:
             rgb, depth, mask = augment(rgb, depth, mask, key=augment_key, first_picture=lax.axis_index(AXIS) * len(rgb))
         output, updated = network.apply(
@@ -117,31 +116,30 @@ def _mean_over_devices(tree: Any) -> Any:
 
 
 def _step(
-    network: Network, options: StepOptions, state: TrainState, batch: Batch, progress: Progress, stop: Array
+    network: Network, options: StepOptions, state: TrainState, batch: Batch, progress: Progress
 ) -> tuple[TrainState, Report]:
     key = jax.random.fold_in(jax.random.key(progress.seed), progress.step)
     loss, grads, batch_stats = gradients(network, options, state.variables, batch, key)
     params, moments = adam_update(
         state.params, grads, state.moments, learning_rate=progress.learning_rate, clip=options.clip
     )
-    report = Report(loss, jnp.linalg.norm(ravel_pytree(grads)[0]), lax.pmax(stop, AXIS))
+    report = Report(loss, jnp.linalg.norm(ravel_pytree(grads)[0]))
     return TrainState(params, batch_stats, moments), report
 
 
 def replicate(state: TrainState, devices: Sequence[jax.Device]) -> TrainState:
     """Places the state as the step returns it. Given host arrays first, the step would be compiled twice."""
-    local = [device for device in devices if device.process_index == jax.process_index()]
-    return jax.device_put(state, NamedSharding(Mesh(np.array(local), AXIS), PartitionSpec()))
+    return jax.device_put(state, NamedSharding(Mesh(np.array(devices), AXIS), PartitionSpec()))
 
 
 def make_step(
     network: Network, options: StepOptions, devices: Sequence[jax.Device]
-) -> Callable[[TrainState, Batch, Progress, np.ndarray], tuple[TrainState, Report]]:
-    """`step(state, batch, progress, stop)`. The state is donated, and `batch` and `stop` have a row per local device."""
+) -> Callable[[TrainState, Batch, Progress], tuple[TrainState, Report]]:
+    """`step(state, batch, progress)`, with the batch as `lay_out` gives it. The state is donated."""
     return jax.pmap(
         functools.partial(_step, network, options),
         AXIS,
-        in_axes=(None, 0, None, 0),
+        in_axes=(None, 0, None),
         out_axes=None,
         donate_argnums=0,
         devices=devices,

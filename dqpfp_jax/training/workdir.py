@@ -20,7 +20,7 @@ from dqpfp_jax.files import write_json
 CONFIG, DATA, WEIGHTS, RESULTS = "config.json", "data.json", "weights.safetensors", "results.json"
 METRICS, CHECKPOINTS = "metrics.jsonl", "checkpoints"
 # These change how a run is carried out and not what it learns, so they may change when it resumes.
-INCIDENTAL = {"log_every", "checkpoint_seconds", "profile_steps", "remat", "ops"}
+INCIDENTAL = {"log_every", "checkpoint_seconds", "remat", "ops"}
 # Data is known by its content, so it may move.
 LOCATIONS = {"data.train", "data.test"}
 

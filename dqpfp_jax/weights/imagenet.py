@@ -61,7 +61,7 @@ def with_imagenet_backbones(network: Network, variables: Variables, source: str 
     for backbone, kind in network.pretrained.items():
         checkpoint = CHECKPOINTS[kind]
         file = epath.Path(_download(checkpoint.repository) if source == "hub" else source).expanduser()
-        modules = {}
+        modules: dict[str, str] = {}
         for ours, convolution, batch_norm in checkpoint.layers():
             modules |= {f"{ours}/conv": convolution, f"{ours}/bn": batch_norm}
         names = {}

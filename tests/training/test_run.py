@@ -1,0 +1,185 @@
+"""Whole runs of the tiny network: what they write, how they resume, and what they refuse."""
+
+import json
+import shutil
+import signal
+
+import filelock
+import jax
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+from dqpfp_jax import train
+from dqpfp_jax.cli import main
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.training import loop
+from dqpfp_jax.weights import load_weights
+
+STEPS = {}
+
+
+@pytest.fixture(autouse=True)
+def compile_each_step_once(monkeypatch):
+    make_step = loop.make_step
+
+    def cached(network, options, devices):
+        return STEPS.setdefault((repr(network), options, len(devices)), make_step(network, options, devices))
+
+    monkeypatch.setattr(loop, "make_step", cached)
+
+
+def logged(workdir):
+    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+
+
+def outcome(workdir):
+    return (workdir / "weights.safetensors").read_bytes(), logged(workdir)
+
+
+def train_until(step, config, workdir, monkeypatch, number=signal.SIGTERM):
+    batch_at = loop.batch_at
+
+    def signalling(current, *args):
+        if current == step - 1:
+            signal.raise_signal(number)
+        return batch_at(current, *args)
+
+    with monkeypatch.context() as patch, pytest.raises(loop.Interrupted, match=f"saved at step {step}"):
+        patch.setattr(loop, "batch_at", signalling)
+        train(config, workdir)
+
+
+def tensorboard_tags(workdir):
+    content, tags = next((workdir / "tensorboard").iterdir()).read_bytes(), set()
+    while content:
+        length = int.from_bytes(content[:8], "little")
+        tags |= {value.tag for value in Event.FromString(content[12 : 12 + length]).summary.value}
+        content = content[16 + length :]
+    return tags
+
+
+def test_a_run_learns_says_that_its_scenes_are_generated_and_keeps_its_records(config, tmp_path, capsys):
+    results = train(config, tmp_path)
+    printed = capsys.readouterr()
+    assert "generated scenes" in printed.out.splitlines()[0] and "Devices: 2 x cpu" in printed.out
+    assert "loss" in printed.err and "pictures/s" in printed.err and "left" in printed.err
+    assert results == json.loads((tmp_path / "results.json").read_text())
+    assert results["generated_scenes"] and results["test"]["generated scenes"]["count"] == 11
+    assert load_weights(tmp_path).on_generated_scenes
+    assert json.loads((tmp_path / "config.json").read_text()) == config.to_dict()
+    assert "stem/conv/kernel" in (tmp_path / "parameters.txt").read_text()
+    assert tensorboard_tags(tmp_path) >= {"loss", "learning_rate", "pictures_per_second", "samples"}
+    lines = logged(tmp_path)
+    assert [line["step"] for line in lines] == list(range(1, 13))
+    assert lines[-1]["loss"] < 0.85 * lines[0]["loss"]
+
+    assert train(config, tmp_path) == results
+    again = capsys.readouterr()
+    assert "has finished" in again.out and "Pictures" in again.out and not again.err
+
+
+@pytest.mark.parametrize(("number", "holdout"), [(signal.SIGTERM, 0.0), (signal.SIGINT, 0.2)])
+def test_a_stopped_run_resumes_to_the_same_bits(config, tmp_path, monkeypatch, capsys, number, holdout):
+    config.data.holdout = holdout
+    train(config, tmp_path / "whole")
+    train_until(7, config, tmp_path / "stopped", monkeypatch, number)
+    train(config, tmp_path / "stopped")
+    assert "Resuming from step 7" in capsys.readouterr().out
+    assert outcome(tmp_path / "stopped") == outcome(tmp_path / "whole")
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(config, tmp_path, monkeypatch, capsys):
+    train(config, tmp_path / "whole")
+    for step in (2, 3, 8):
+        train_until(step, config, tmp_path / "run", monkeypatch)
+    checkpoints = tmp_path / "run" / "checkpoints"
+    assert sorted(path.name for path in checkpoints.iterdir()) == ["3", "8"]
+    largest = max(
+        (path for path in (checkpoints / "8").rglob("*") if path.is_file()), key=lambda path: path.stat().st_size
+    )
+    largest.write_bytes(bytes(largest.stat().st_size))
+    train(config, tmp_path / "run")
+    assert "step 8 is damaged" in capsys.readouterr().err
+    assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
+
+
+def test_a_checkpoint_resumes_on_another_number_of_devices(config, tmp_path, monkeypatch):
+    train(config, tmp_path / "two")
+    train_until(6, config, tmp_path / "mixed", monkeypatch)
+    monkeypatch.setattr(jax, "local_devices", lambda: jax.devices()[:1])
+    train(config, tmp_path / "mixed")
+    two, mixed = ([line["loss"] for line in logged(tmp_path / name)] for name in ("two", "mixed"))
+    assert mixed == pytest.approx(two, rel=1e-3)
+
+
+def test_the_weights_kept_are_those_of_the_best_epoch(config, tmp_path, monkeypatch):
+    config.data.holdout, seen = 0.2, []
+
+    def scripted(network, variables, dataset):
+        seen.append(variables["params"]["logit"]["bias"].item())
+        return {"mae": abs(len(seen) - 3) + 0.5}
+
+    monkeypatch.setattr(loop, "evaluate", scripted)
+    assert train(config, tmp_path)["held_out"] == {"step": 6, "mae": 0.5}
+    assert load_weights(tmp_path).variables["params"]["logit"]["bias"].item() == seen[2] != seen[-1]
+
+
+def test_a_run_that_diverges_saves_nothing(config, tmp_path):
+    config.optimiser.learning_rate = 1e38
+    with pytest.raises(InputError, match="not finite at step"):
+        train(config, tmp_path)
+    assert not (tmp_path / "weights.safetensors").exists() and not (tmp_path / "checkpoints").exists()
+
+
+def test_fine_tuning_starts_from_the_given_weights_in_bfloat16_too(config, tmp_path):
+    train(config, tmp_path / "first")
+    config.initial_weights, config.dtype = str(tmp_path / "first"), "bfloat16"
+    train(config, tmp_path / "second")
+    assert logged(tmp_path / "second")[0]["loss"] < 0.85 * logged(tmp_path / "first")[0]["loss"]
+    assert str(tmp_path).encode() not in (tmp_path / "second" / "weights.safetensors").read_bytes()
+    config.model.activation = "relu"
+    with pytest.raises(InputError, match="but the config builds"):
+        train(config, tmp_path / "third")
+
+
+def test_a_directory_holds_one_run_whose_data_may_move_but_not_change(config, tmp_path, write_scenes, capsys):
+    config.data.train = str(write_scenes(tmp_path / "desk", 6))
+    results = train(config, tmp_path / "run")
+    assert "desk, 6 pictures, near is low (from its masks)" in capsys.readouterr().out
+    assert results["data"]["train"][0]["near"] == "low" and not results["generated_scenes"]
+    before = outcome(tmp_path / "run")
+
+    config.data.train = str(shutil.copytree(tmp_path / "desk", tmp_path / "moved" / "desk"))
+    assert train(config, tmp_path / "run") == results
+    write_scenes(tmp_path / "moved" / "desk", 6, seed=1)
+    config.seed = 5
+    with pytest.raises(InputError, match=r"(?s)config.seed: 0 then, 5 now.*fingerprint"):
+        train(config, tmp_path / "run")
+    assert outcome(tmp_path / "run") == before
+
+
+def test_testing_on_training_pictures_must_be_asked_for(config, tmp_path, write_scenes):
+    config.data.train = str(write_scenes(tmp_path / "desk", 6))
+    config.data.test = str(write_scenes(tmp_path / "shelf", 3))
+    with pytest.raises(InputError, match="allow_overlap"):
+        train(config, tmp_path / "run")
+    config.data.allow_overlap = True
+    assert train(config, tmp_path / "run")["test"]["shelf"]["count"] == 3
+
+
+def test_a_tfds_copy_trains_to_the_same_losses(config, tmp_path, write_scenes, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    assert main(["tfds", str(write_scenes(tmp_path / "desk", 6)), "desk"]) == 0
+    for name, source in {"folder": str(tmp_path / "desk"), "copy": "tfds:desk"}.items():
+        config.data.train = source
+        train(config, tmp_path / name)
+    assert logged(tmp_path / "folder") == logged(tmp_path / "copy")
+
+
+def test_a_directory_in_use_or_with_foreign_weights_is_refused(config, tmp_path):
+    with filelock.FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another process"):
+        train(config, tmp_path)
+    (tmp_path / "weights.safetensors").write_text("precious")
+    with pytest.raises(InputError, match="of something else"):
+        train(config, tmp_path)
+    assert (tmp_path / "weights.safetensors").read_text() == "precious"
