@@ -146,5 +146,5 @@ def require_field(config: ConfigDict, name: str) -> None:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     known = list(known)
-    close = [each for each in known if name and name in each] or difflib.get_close_matches(name, known, 5, cutoff=0.55)
+    close = difflib.get_close_matches(name, known, 5) or [each for each in known if name and name in each]
     return f"Close ones: {', '.join(close)}." if close else f"Choose from {', '.join(known)}."

@@ -25,9 +25,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real pictures that DQPFP_TEST_DATA names."""
-    if "DQPFP_TEST_DATA" not in os.environ:
-        pytest.skip("DQPFP_TEST_DATA is not set")
-    return Path(os.environ["DQPFP_TEST_DATA"]).resolve()
+    if not (folder := os.environ.get("DQPFP_TEST_DATA")) or not Path(folder).is_dir():
+        pytest.skip("DQPFP_TEST_DATA names no folder")
+    return Path(folder).resolve()
 
 
 @pytest.fixture(scope="session", autouse=True)

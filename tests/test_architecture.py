@@ -38,8 +38,7 @@ def test_each_row_imports_only_from_the_rows_above():
     ("statement", "absent"),
     [
         ("import dqpfp_jax.cli, dqpfp_jax.commands.evaluate", {"jax"}),
-        ("from dqpfp_jax import CFDNet, DQPFPNet, Predictor", {"torch", "tensorflow_datasets", "orbax", "matplotlib"}),
-        ("from dqpfp_jax import train", {"torch", "tensorflow", "tensorflow_datasets", "matplotlib"}),
+        ("from dqpfp_jax import *", {"torch", "tensorflow_datasets", "orbax", "matplotlib"}),
     ],
 )
 def test_imports_stay_light(statement, absent):

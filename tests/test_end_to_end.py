@@ -31,11 +31,11 @@ def run(tmp_path_factory, write_scenes):
     folder = tmp_path_factory.mktemp("run")
     finished = train_py(
         f"--workdir={folder}",
-        f"--config.data.train={write_scenes(folder / 'seen', 7, seed=0)}",
+        f"--config.data.train={write_scenes(folder / 'seen', 60, seed=0)}",
         f"--config.data.test={write_scenes(folder / 'unseen', 7, seed=1)}",
         "--config.image_size=32",
         "--config.batch_size=4",
-        "--config.epochs=40",
+        "--config.epochs=12",
         "--config.optimiser.learning_rate=3e-3",
         JAX_NUM_CPU_DEVICES="2",
     )
@@ -98,7 +98,7 @@ def test_the_weights_describe_themselves(run):
     assert (description["format_version"], description["network"]) == (1, "DQPFPNet")
     assert (description["model"]["activation"], description["preprocessing"]["image_size"]) == ("rrelu", 32)
     assert [(each["name"], each["count"], each["near"]) for each in description["training"]["datasets"]] == [
-        ("seen", 7, "low")
+        ("seen", 60, "low")
     ]
 
 

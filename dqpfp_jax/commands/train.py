@@ -14,10 +14,10 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
     # Orbax takes seconds to import, which `--help` and a mistyped flag need not wait for.
     from dqpfp_jax.training.loop import Interrupted
-    from dqpfp_jax.training.run import train
+    from dqpfp_jax.training.run import run_training
 
     try:
-        train(config, args.workdir)
+        run_training(config, args.workdir)
     except Interrupted as interruption:
         print(interruption, file=sys.stderr)
         return 128 + interruption.signal

@@ -35,6 +35,8 @@ class Snapshot(NamedTuple):
 
 def save_checkpoint(folder: epath.Path, snapshot: Snapshot) -> None:
     """Orbax renames a checkpoint into place when it is whole, and only then does an old one go."""
+    for unfinished in list(folder.glob("*.orbax-checkpoint-tmp*")):  # left by a kill inside an earlier save
+        unfinished.rmtree()
     arrays = _arrays(snapshot)
     arrays["header"] = np.array([FORMAT_VERSION, _checksum(arrays)], np.int64)
     ocp.Checkpointer(ocp.StandardCheckpointHandler()).save((folder / str(snapshot.step)).resolve(), arrays, force=True)

@@ -27,7 +27,6 @@ from dqpfp_jax.training.sources import Sources
 from dqpfp_jax.training.step import Progress, Report, StepOptions, TrainState, lay_out, make_step, replicate
 from dqpfp_jax.training.workdir import CHECKPOINTS
 
-STEPS_AHEAD = 2  # The host reads a step's report this much later, so the devices never wait for it.
 SAMPLES = 4
 
 
@@ -68,6 +67,9 @@ def run_steps(
     schedule = {name: value for name, value in config.optimiser.items() if name != "clip"}
     state, best = replicate(start.state, devices), start.best
     unread: collections.deque[tuple[Progress, Report]] = collections.deque()
+    # An accelerator never waits if reports are read late. On a CPU, each step in flight would hold its own gigabytes.
+    steps_ahead = 0 if devices[0].platform == "cpu" else 2
+    batch = batch_at(start.step, config, sources.stream, len(devices))
     saved_at = time.monotonic()
 
     logs = Logs(workdir, done=start.step, steps=steps, batch_size=config.batch_size, every=config.log_every)
@@ -75,14 +77,15 @@ def run_steps(
         for step in range(start.step, steps):
             rate = scheduled_rate(step, steps=steps, steps_per_epoch=sources.steps_per_epoch, **schedule)
             progress = Progress(np.uint32(config.seed), np.uint32(step), np.float32(rate))
-            state, report = take_step(state, batch_at(step, config, sources.stream, len(devices)), progress)
+            state, report = take_step(state, batch, progress)
             unread.append((progress, report))
             done = step + 1
+            batch = batch_at(done, config, sources.stream, len(devices))  # while the devices work
 
             must_stop = bool(signals) and done < steps
             must_save = must_stop or done == steps or time.monotonic() - saved_at >= config.checkpoint_seconds
             must_select = best is not None and done % sources.steps_per_epoch == 0
-            while len(unread) > (0 if must_save or must_select else STEPS_AHEAD):
+            while len(unread) > (0 if must_save or must_select else steps_ahead):
                 logs.step(_read(*unread.popleft()))
 
             if must_select and best and sources.held_out:

@@ -31,8 +31,8 @@ from dqpfp_jax.weights.imagenet import with_imagenet_backbones
 _say = functools.partial(print, flush=True)  # in order with the progress bar, also in a log file
 
 
-def train(config: ConfigDict, workdir: str | os.PathLike | None = None) -> dict[str, Any]:
-    """Trains, or resumes, then scores each test set. Returns what it writes to `results.json`."""
+def run_training(config: ConfigDict, workdir: str | os.PathLike | None = None) -> dict[str, Any]:
+    """The body of `dqpfp_jax.train`."""
     check_config(config)
     if not config.data.train:
         _say(GENERATED_NOTICE)

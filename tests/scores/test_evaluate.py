@@ -53,6 +53,11 @@ def test_json_is_the_flat_summary(scores):
     assert scores() == EXPECTED
 
 
+def test_a_mask_that_lies_on_its_side_is_refused(tmp_path, refusal):
+    write(tmp_path / "GT" / "dog.bmp", np.rot90(MASK))
+    assert "dog.png is sideways" in refusal()
+
+
 def test_maps_with_no_mask_are_counted_beside_the_table(tmp_path, capsys):
     write(tmp_path / "maps" / "owl.png", MASK)
     assert main(["evaluate", "maps", "GT"]) == 0

@@ -40,7 +40,7 @@ def train_until(step, config, workdir, monkeypatch, number=signal.SIGTERM):
     batch_at = loop.batch_at
 
     def signalling(current, *args):
-        if current == step - 1:
+        if current == step:
             signal.raise_signal(number)
         return batch_at(current, *args)
 
@@ -90,9 +90,11 @@ def test_a_stopped_run_resumes_to_the_same_bits(config, tmp_path, monkeypatch, c
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(config, tmp_path, monkeypatch, capsys):
     train(config, tmp_path / "whole")
+    checkpoints = tmp_path / "run" / "checkpoints"
     for step in (2, 3, 8):
         train_until(step, config, tmp_path / "run", monkeypatch)
-    checkpoints = tmp_path / "run" / "checkpoints"
+        if step == 3:
+            (checkpoints / "5.orbax-checkpoint-tmp").mkdir()
     assert sorted(path.name for path in checkpoints.iterdir()) == ["3", "8"]
     largest = max(
         (path for path in (checkpoints / "8").rglob("*") if path.is_file()), key=lambda path: path.stat().st_size
