@@ -47,10 +47,10 @@ def parse_config(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[
         kind: dict[str, Any] = {"type": type(default), "metavar": type(default).__name__.upper()}
         if isinstance(default, bool):
             kind |= {"type": boolean, "nargs": "?", "const": True}
-        parser.add_argument(PREFIX + name, dest=name, default=default, help="default: %(default)r", **kind)
+        parser.add_argument(PREFIX + name, default=default, help="default: %(default)r", **kind)
     parser.usage = "%(prog)s --config=RECIPE [--config.FIELD=VALUE ...] [options]"
     args = parser.parse_args(argv)
-    return recipes.override(config, {name: getattr(args, name) for name in defaults}), args
+    return recipes.override(config, {name: getattr(args, f"config.{name}") for name in defaults}), args
 
 
 def boolean(text: str) -> bool:
