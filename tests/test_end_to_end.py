@@ -132,6 +132,21 @@ def test_without_imagenet_weights_nothing_trains(tmp_path):
 
 
 @pytest.mark.slow
+def test_it_fits_real_pictures(real_data, tmp_path):
+    data = [f"--config.data.train={real_data}/real/NJU2K", f"--config.data.test={real_data}/real"]
+    changes = ["--config.data.allow_overlap", "--config.optimiser.learning_rate=1e-3", "--config.epochs=120"]
+    assert train_py(f"--workdir={tmp_path}", *data, *changes).returncode == 0
+    results = json.loads((tmp_path / "results.json").read_text())["test"]
+    assert {name: scores["count"] for name, scores in results.items()} == {
+        "NJU2K": 28,
+        "NLPR": 2,
+        "DUT-RGBD": 7,
+        "SSD": 3,
+    }
+    assert results["NJU2K"]["s_measure"] >= 0.93
+
+
+@pytest.mark.slow
 def test_the_default_run_finds_unseen_objects(tmp_path):
     assert train_py(f"--workdir={tmp_path}").returncode == 0
     assert json.loads((tmp_path / "results.json").read_text())["test"]["generated scenes"]["s_measure"] >= 0.80
