@@ -27,7 +27,7 @@ from dqpfp_jax.training.step import Progress, TrainState, make_step, replicate
 
 def measure(config: ConfigDict, ops: str, steps: int) -> tuple[float, str]:
     """The median time of a whole step (augmentation, loss, gradient and Adam), and a line that describes it."""
-    tune_process()
+    tune_process(save_memory=config.remat)
     jax.config.update("jax_enable_compilation_cache", False)
     network, (devices, device_line) = network_of(config), choose_devices(jax.local_devices(), config)
     state = replicate(TrainState.starting_from(random_variables(network, config.seed)), devices)

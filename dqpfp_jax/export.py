@@ -18,7 +18,10 @@ def to_pytorch(weights: str | os.PathLike, out: str | os.PathLike) -> Weights:
     source = source / "weights.safetensors" if source.is_dir() else source
     loaded = load_weights(source)
     twin = to_twin(loaded.network, loaded.variables)
-    write_state_dict(_destination(out, source), twin)
+    file = _destination(out, source)
+    if file.suffix == ".safetensors":
+        raise InputError(f"a state dict is written with torch.save, so {file} would mislead. End its name in .pt.")
+    write_state_dict(file, twin)
     return loaded
 
 
@@ -37,5 +40,7 @@ def _destination(out: str | os.PathLike, source: epath.Path) -> epath.Path:
         raise InputError(f"{file} is a folder. Name the file to write.")
     if file == source or (Path(file).exists() and Path(source).exists() and Path(file).samefile(Path(source))):
         raise InputError(f"{file} is the input. Name another file to write.")
+    if file.exists():
+        raise InputError(f"{file} exists already. Delete it, or name another file to write.")
     file.parent.mkdir(parents=True, exist_ok=True)
     return file

@@ -11,10 +11,14 @@ from dqpfp_jax.data.cache import cache_folder
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # glibc's malloc.h
 
 
-def tune_process() -> None:
+def tune_process(*, save_memory: bool = False) -> None:
     """Call it before JAX's first computation. The user's own XLA flags and compilation cache win."""
-    keep_freed_memory()
-    os.environ["XLA_FLAGS"] = " ".join([*cpu_flags(), os.environ.get("XLA_FLAGS", "")])
+    flags = cpu_flags()
+    if save_memory:  # The usual schedule starts whatever can start, and so undoes rematerialisation.
+        flags.append("--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED")
+    else:  # A fragmented heap can come to hold a step's scratch memory twice.
+        keep_freed_memory()
+    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
 
@@ -24,6 +28,12 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def release_freed_memory() -> None:
+    """Hands kept memory back. Call it after large allocations of another kind, which fragment the heap."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def cpu_flags() -> list[str]:

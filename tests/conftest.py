@@ -40,7 +40,7 @@ def private_cache(tmp_path_factory):
 def untouched_process(monkeypatch):
     """A command that is called inside the tests' process must not change its allocator or JAX's settings."""
     for command in ("train", "predict"):
-        monkeypatch.setattr(f"dqpfp_jax.commands.{command}.tune_process", lambda: None)
+        monkeypatch.setattr(f"dqpfp_jax.commands.{command}.tune_process", lambda **_: None)
 
 
 @pytest.fixture(scope="session")

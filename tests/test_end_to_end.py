@@ -80,12 +80,15 @@ def test_a_bad_pair_is_named_and_the_rest_are_written(run, tmp_path, capsys):
     assert sorted(path.stem for path in (tmp_path / "maps").iterdir()) == list("012456")
 
 
-def test_predict_refuses_to_guess_polarity_or_replace_an_input(run, tmp_path, capsys):
+def test_predict_refuses_to_guess_polarity_and_replaces_only_its_own_maps(run, tmp_path, capsys):
     assert predict(run, run / "unseen", tmp_path) == 1
     assert "--near low or --near high" in capsys.readouterr().err
-    (tmp_path / "link").symlink_to(run / "unseen" / "depth")
-    assert predict(run, run / "unseen", tmp_path / "link", "--near=low") == 1
-    assert "would replace an input" in capsys.readouterr().err
+    for folder in ("depth", "GT"):
+        before = (run / "unseen" / folder / "0.png").read_bytes()
+        assert predict(run, run / "unseen", run / "unseen" / folder, "--near=low") == 1
+        assert "not a map that dqpfp wrote" in capsys.readouterr().err
+        assert (run / "unseen" / folder / "0.png").read_bytes() == before
+    assert [predict(run, run / "unseen", tmp_path, f"--near={near}") for near in ("high", "low")] == [0, 0]
 
 
 def description_of(run):

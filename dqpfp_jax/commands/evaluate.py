@@ -10,6 +10,7 @@ import numpy as np
 
 from dqpfp_jax.data.masks import FOREGROUND_ABOVE, read_map, read_mask
 from dqpfp_jax.data.pairing import list_images, match_stems
+from dqpfp_jax.data.pixels import sample
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.scores import format_table, score_pairs
 
@@ -33,6 +34,7 @@ def _score_folders(map_folder: Path, mask_folder: Path) -> dict[str, float]:
         print(f"Not scored: {unscored} of the {len(all_maps)} maps, with no mask in {mask_folder}.", file=sys.stderr)
 
     stems_with_objects = set()
+    grey_shares = []
 
     def load(stem: str) -> tuple[np.ndarray, np.ndarray]:
         saliency, mask = read_map(maps[stem]), read_mask(masks[stem])
@@ -40,12 +42,22 @@ def _score_folders(map_folder: Path, mask_folder: Path) -> dict[str, float]:
             raise InputError(f"{maps[stem]} is sideways to {masks[stem]}. Save the mask upright, as its picture shows.")
         if mask.max() > FOREGROUND_ABOVE:
             stems_with_objects.add(stem)
+        grey_shares.append((_grey_share(saliency), _grey_share(mask)))
         return saliency, mask
 
     summary = score_pairs(partial(load, stem) for stem in masks)
     if not stems_with_objects:
         raise InputError(f"Every mask in {mask_folder} reads as empty. An object should be white on black.")
+    grey_in_maps, grey_in_masks = np.median(grey_shares, axis=0)
+    if grey_in_masks > 0.1 and grey_in_masks > 5 * grey_in_maps:
+        raise InputError(f"The folders look swapped: {mask_folder} has soft maps, and {map_folder} has masks.")
     return summary
+
+
+def _grey_share(pixels: np.ndarray) -> float:
+    """In a mask, even a resized or JPEG one, only the outline is grey."""
+    some = sample(pixels)
+    return float(np.mean((some > 15) & (some < 240)))
 
 
 def _images_in(folder: Path) -> dict[str, Path]:

@@ -81,6 +81,12 @@ def _refuse_mistaken_depth(picture: Raster, depth: Raster) -> None:
             f"{depth.label} is in colour, so it is a colourised view of depth or a photograph. A colour map's"
             " brightness does not follow distance. Export the raw depth, as a 16-bit PNG or a .npy file."
         )
+    is_colour_read = not depth.content and depth.pixels.ndim == 3 and depth.pixels.dtype == np.uint8
+    if is_colour_read and depth.pixels.min() < depth.pixels.max() < 40:  # the high byte of up to 10 m in millimetres
+        raise InputError(
+            f"{depth.label} has three channels and values up to {depth.pixels.max()}, as 16-bit depth has after an"
+            " 8-bit read. Give the file's path, or read it with cv2.IMREAD_UNCHANGED."
+        )
     may_be_swapped = picture.pixels.ndim == 2 and depth.pixels.dtype == np.uint8
     if may_be_swapped and 0 < 3 * _texture(picture.pixels) < _texture(depth.pixels):
         raise InputError(

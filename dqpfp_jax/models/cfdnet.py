@@ -39,11 +39,11 @@ class CFDNet(nn.Module):
             for level, (r, d) in enumerate(zip(rgbs, depths, strict=True))
         ]
 
-        logits, *side_logits = StreamDecoder(self.ddg, self.cac, name="fusion_stream")(fused, mode)
+        logits, *side_logits = mode.run(StreamDecoder(self.ddg, self.cac, name="fusion_stream"), fused)
         if not (train or self.is_initializing()):
             return Output(logit_map(logits, rgb), (), {})
         if self.rgb_decoder:
-            side_logits += StreamDecoder(self.ddg, self.cac, name="rgb_stream")(rgbs, mode)
+            side_logits += mode.run(StreamDecoder(self.ddg, self.cac, name="rgb_stream"), rgbs)
         if self.depth_decoder:
-            side_logits += StreamDecoder(self.ddg, self.cac, name="depth_stream")(depths, mode)
+            side_logits += mode.run(StreamDecoder(self.ddg, self.cac, name="depth_stream"), depths)
         return Output(logit_map(logits, rgb), tuple(logit_map(side, rgb) for side in side_logits), {})

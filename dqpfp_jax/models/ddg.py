@@ -52,6 +52,6 @@ class StreamDecoder(nn.Module):
         logits: list[Array] = []
         for index in reversed(range(len(levels) - 1)):
             guides.insert(0, ConvBN(WIDTH, 3, "relu", name=f"guide_{index}")(y, mode) if self.ddg else y)
-            y = mode.block(DDG)(self.ddg, self.cac, name=f"ddg_{index}")(encoded[index], guides, mode)
+            y = mode.run(DDG(self.ddg, self.cac, name=f"ddg_{index}"), encoded[index], guides)
             logits.insert(0, Conv(1, 3, name=f"heads_{index}")(y))
         return logits

@@ -39,10 +39,9 @@ class DQPFPNet(nn.Module):
         gates = {}
         count = len(depths) if self.gate_per_level else 1
         if self.dqpw:
-            gates["alpha"] = mode.block(DQPW)(count, self.ddm, self.activation, name="dqpw")(x, depths[0], mode)
+            gates["alpha"] = mode.run(DQPW(count, self.ddm, self.activation, name="dqpw"), x, depths[0])
         if self.dpea:
-            dpea = mode.block(DPEA)(count, self.ddm, self.activation, name="dpea")
-            gates["beta"] = dpea(x, depths[0], depths[-1], mode)
+            gates["beta"] = mode.run(DPEA(count, self.ddm, self.activation, name="dpea"), x, depths[0], depths[-1])
 
         fused = []
         for level, gated in enumerate(depths):
@@ -56,6 +55,6 @@ class DQPFPNet(nn.Module):
             fused.append(x)
         fused.append(PPM(self.activation, name="ppm")(x, mode))
 
-        logits = mode.block(Decoder)(self.dual_stage, self.activation, name="decoder")(fused, mode)
+        logits = mode.run(Decoder(self.dual_stage, self.activation, name="decoder"), fused)
         side_logits = [Conv(1, name="depth_head")(depths[-1])] if train or self.is_initializing() else []
         return Output(logit_map(logits, rgb), tuple(logit_map(side, rgb) for side in side_logits), gates)

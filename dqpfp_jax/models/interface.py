@@ -1,17 +1,16 @@
 """What every network is given and gives back, so that nothing downstream asks which one it has."""
 
 import dataclasses
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 from flax import linen as nn
 from flax import struct
 from jax import Array
 
+from dqpfp_jax.ops.remat import recomputed
 from dqpfp_jax.ops.resize import resize
 from dqpfp_jax.ops.sums import at_least_float32
-
-ModuleType = TypeVar("ModuleType", bound=type[nn.Module])
 
 
 class Output(NamedTuple):
@@ -47,6 +46,6 @@ class Mode(struct.PyTreeNode):
         has_key = train and network.has_rng("rrelu")
         return cls(train, execution, jax.random.bits(network.make_rng("rrelu"), (2,), "uint32") if has_key else None)
 
-    def block(self, module: ModuleType) -> ModuleType:
-        """Marks a module as a unit of rematerialisation."""
-        return nn.remat(module) if self.train and self.execution.remat else module
+    def run(self, block: nn.Module, *inputs: Any) -> Any:
+        """`block(*inputs, mode)`, as a unit of rematerialisation."""
+        return recomputed(block, *inputs, self) if self.train and self.execution.remat else block(*inputs, self)

@@ -54,14 +54,15 @@ class Level(nn.Module):
     def __call__(self, x: Array, mode: Mode) -> Array:
         blocks = [(stage, index) for stage in self.stages for index in range(stage.blocks)]
         for number, (stage, index) in enumerate(blocks):
-            x = mode.block(InvertedResidual)(
+            block = InvertedResidual(
                 stage.expansion,
                 stage.channels,
                 stride=1 if index else stage.stride,
                 dilation=stage.dilations[index] if stage.dilations else 1,
                 activation=self.activation,
                 name=f"blocks_{number}",
-            )(x, mode)
+            )
+            x = mode.run(block, x)
         return x
 
 

@@ -32,6 +32,6 @@ class ResNet50(nn.Module):
         x = nn.max_pool(features[0], (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
         for layer, (width, blocks, stride) in enumerate(LAYERS):
             for index in range(blocks):
-                x = mode.block(Bottleneck)(width, 1 if index else stride, name=f"layers_{layer}_{index}")(x, mode)
+                x = mode.run(Bottleneck(width, 1 if index else stride, name=f"layers_{layer}_{index}"), x)
             features.append(x)
         return features

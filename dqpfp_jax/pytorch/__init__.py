@@ -6,7 +6,8 @@ from dqpfp_jax.errors import InputError
 
 if importlib.util.find_spec("torch") is None:
     raise InputError(
-        'PyTorch is not installed. Add the `torch` extra: pip install ".[torch]" in the project\'s folder.'
+        'PyTorch is not installed. Add the `torch` extra: pip install ".[torch]" in the project\'s folder,'
+        " or put EXTRAS=torch before ./run."
     )
 
 from dqpfp_jax.pytorch.cfdnet import CFDNet

@@ -37,6 +37,8 @@ def score_map(saliency: np.ndarray, mask: np.ndarray, *, weighted: bool = True) 
             raise InputError(f"A {name} must be a non-empty uint8 [H, W] array, not {plane.dtype} {list(plane.shape)}.")
     if saliency.shape != mask.shape:
         raise InputError(f"The map is {list(saliency.shape)} but its mask is {list(mask.shape)}.")
+    if mask.max() == 1:  # 0/1 would otherwise score as an empty mask
+        mask = mask * np.uint8(255)
     comparison = Comparison.of(saliency, mask)
     (background, foreground), values = comparison.counts, comparison.values
     selections = Selections.of(comparison)

@@ -20,6 +20,7 @@ from dqpfp_jax.errors import InputError
 from dqpfp_jax.evaluate import dataset_logits, evaluate
 from dqpfp_jax.models.networks import Network, Variables
 from dqpfp_jax.optimiser import scheduled_rate
+from dqpfp_jax.process import release_freed_memory
 from dqpfp_jax.settings import network_of
 from dqpfp_jax.training.checkpoints import Best, Snapshot, save_checkpoint
 from dqpfp_jax.training.logs import Logs
@@ -100,6 +101,7 @@ def run_steps(
                 if must_stop:
                     raise Interrupted(done, signals[0])
                 logs.samples(done, *_samples(network, snapshot.state.variables, (sources.tests or [sources.stream])[0]))
+                release_freed_memory()
                 saved_at = time.monotonic()
     return Snapshot(steps, _fetch(state, steps), best)
 

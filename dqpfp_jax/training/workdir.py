@@ -43,6 +43,8 @@ def default_workdir(config: ConfigDict) -> str:
 @contextlib.contextmanager
 def locked(workdir: epath.Path) -> Iterator[None]:
     """The system drops the lock when its process dies, so a killed run leaves none. A bucket has no locks."""
+    if workdir.exists() and not workdir.is_dir():
+        raise InputError(f"{workdir} is a file. Give a folder as --workdir.")
     workdir.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         if "://" not in os.fspath(workdir):

@@ -58,7 +58,11 @@ def save_weights(path: str | os.PathLike, weights: Weights) -> None:
 def load_weights(path: str | os.PathLike) -> Weights:
     """Reads a weights file, or the one in a run's directory."""
     file = epath.Path(path).expanduser()
+    if file.suffix in (".pt", ".pth"):
+        raise InputError(f"{file} is for PyTorch. Convert it first, with dqpfp export --to jax.")
     file = file / "weights.safetensors" if file.is_dir() else file
+    if not file.exists() and (file.parent / "config.json").exists():
+        raise InputError(f"the run in {file.parent} has not finished. Its training command resumes it.")
     arrays, metadata = read_safetensors(file)
     if METADATA_KEY not in metadata:
         raise InputError(f"{file} was not written by dqpfp-jax. Give the weights.safetensors of a training run.")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from PIL import Image
 
-from dqpfp_jax.data.inputs import DepthOptions
+from dqpfp_jax.data.inputs import DepthOptions, read_inputs
 from dqpfp_jax.errors import InputError
 from tests.data.samples import correlation, difference, make_triple, read, save
 
@@ -214,3 +214,10 @@ def test_a_108_megapixel_picture_is_read(tmp_path, suffix):
 def test_reading_needs_neither_jax_nor_tfds():
     code = "import sys, dqpfp_jax.commands.check; sys.exit(bool({'jax', 'tensorflow_datasets'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_millimetres_after_an_8_bit_read_are_refused(tmp_path):
+    cv2.imwrite(str(tmp_path / "depth.png"), np.linspace(600, 4000, 48 * 64).astype(np.uint16).reshape(48, 64))
+    rgb = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+    with pytest.raises(InputError, match="IMREAD_UNCHANGED"):
+        read_inputs(rgb, cv2.imread(str(tmp_path / "depth.png")), size=32, options=DepthOptions("low"))

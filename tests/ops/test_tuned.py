@@ -80,6 +80,13 @@ def test_depthwise_of_any_geometry(height, width, size, stride, dilation):
     assert_tuned_is_plain(function, normal(2, height, width, 3), normal(size, size, 1, 3))
 
 
+@pytest.mark.parametrize("shape", [(12, 8), (7, 10)])
+@pytest.mark.parametrize(("size", "stride", "dilation"), [(3, 1, 1), (3, 2, 1), (3, 1, 2), (7, 2, 1)])
+def test_dense(shape, size, stride, dilation):
+    function = functools.partial(convolve, stride=stride, dilation=dilation)
+    assert_tuned_is_plain(function, normal(2, *shape, 3), normal(size, size, 3, 4))
+
+
 @pytest.mark.parametrize(("channels", "stride", "dilation"), [(1, 1, 1), (6, 1, 2), (6, 2, 1)])
 def test_pointwise(channels, stride, dilation):
     function = functools.partial(convolve, stride=stride, dilation=dilation)

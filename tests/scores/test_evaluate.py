@@ -58,6 +58,15 @@ def test_a_mask_that_lies_on_its_side_is_refused(tmp_path, refusal):
     assert "dog.png is sideways" in refusal()
 
 
+def test_a_mask_of_ones_scores_as_one_of_255():
+    assert summarise(score_map(saliency, MASK // 255) for saliency in MAPS.values()) == EXPECTED
+
+
+def test_swapped_folders_are_refused(capsys):
+    assert main(["evaluate", "GT", "maps"]) == 1
+    assert "look swapped" in capsys.readouterr().err
+
+
 def test_maps_with_no_mask_are_counted_beside_the_table(tmp_path, capsys):
     write(tmp_path / "maps" / "owl.png", MASK)
     assert main(["evaluate", "maps", "GT"]) == 0

@@ -21,7 +21,7 @@ class Tiny(nn.Module):
     def __call__(self, rgb, depth, *, train, execution=Execution()):
         mode = Mode.of(self, train, execution)
         x = ConvBN(8, 3, self.activation, stride=2, name="stem")(jnp.concatenate([rgb, depth], -1), mode)
-        x = mode.block(SeparableConv)(8, self.activation, name="block")(x, mode)
+        x = mode.run(SeparableConv(8, self.activation, name="block"), x)
         return Output(logit_map(Conv(1, name="logit")(x), rgb), (), {})
 
 
