@@ -9,6 +9,8 @@ import jax
 from dqpfp_jax.data.cache import cache_folder
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # glibc's malloc.h
+IS_GLIBC = platform.libc_ver()[0] == "glibc"
+LARGE_GROWTH = 2**28
 
 
 def tune_process(*, save_memory: bool = False) -> None:
@@ -25,15 +27,25 @@ def tune_process(*, save_memory: bool = False) -> None:
 
 def keep_freed_memory() -> None:
     """XLA frees its scratch memory after every step. Handed back to the system, each page of it would fault again."""
-    if platform.libc_ver()[0] == "glibc":
+    if IS_GLIBC:
         for option, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def release_freed_memory() -> None:
-    """Hands kept memory back. Call it after large allocations of another kind, which fragment the heap."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+def release_abandoned_memory(known_end: int = 0) -> int:
+    """Call it between steps, with what it last returned.
+
+    Once a small allocation lands in the kept scratch memory, that no longer fits and the heap grows by a new copy.
+    The old copy would stay resident for ever, so free pages go back to the system whenever the heap has grown.
+    """
+    if not IS_GLIBC:
+        return known_end
+    libc = ctypes.CDLL(None)
+    libc.sbrk.restype = ctypes.c_size_t
+    if libc.sbrk(ctypes.c_ssize_t(0)) < known_end + LARGE_GROWTH:
+        return known_end
+    libc.malloc_trim(ctypes.c_size_t(0))
+    return libc.sbrk(ctypes.c_ssize_t(0))
 
 
 def cpu_flags() -> list[str]:

@@ -20,7 +20,7 @@ from dqpfp_jax.errors import InputError
 from dqpfp_jax.evaluate import dataset_logits, evaluate
 from dqpfp_jax.models.networks import Network, Variables
 from dqpfp_jax.optimiser import scheduled_rate
-from dqpfp_jax.process import release_freed_memory
+from dqpfp_jax.process import release_abandoned_memory
 from dqpfp_jax.settings import network_of
 from dqpfp_jax.training.checkpoints import Best, Snapshot, save_checkpoint
 from dqpfp_jax.training.logs import Logs
@@ -71,7 +71,7 @@ def run_steps(
     # An accelerator never waits if reports are read late. On a CPU, each step in flight would hold its own gigabytes.
     steps_ahead = 0 if devices[0].platform == "cpu" else 2
     batch = batch_at(start.step, config, sources.stream, len(devices))
-    saved_at = time.monotonic()
+    saved_at, heap_end = time.monotonic(), 0
 
     logs = Logs(workdir, done=start.step, steps=steps, batch_size=config.batch_size, every=config.log_every)
     with logs, _catch_signals() as signals:
@@ -88,6 +88,7 @@ def run_steps(
             must_select = best is not None and done % sources.steps_per_epoch == 0
             while len(unread) > (0 if must_save or must_select else steps_ahead):
                 logs.step(_read(*unread.popleft()))
+            heap_end = release_abandoned_memory(heap_end)
 
             if must_select and best and sources.held_out:
                 variables = _fetch(state, done).variables
@@ -101,7 +102,6 @@ def run_steps(
                 if must_stop:
                     raise Interrupted(done, signals[0])
                 logs.samples(done, *_samples(network, snapshot.state.variables, (sources.tests or [sources.stream])[0]))
-                release_freed_memory()
                 saved_at = time.monotonic()
     return Snapshot(steps, _fetch(state, steps), best)
 
