@@ -18,7 +18,7 @@ def recomputed(block: nn.Module, *inputs: Any) -> Any:
     It runs a conditional's branch from start to end, so the block goes into one that is always taken.
     """
     call = nn.remat(lambda block, *inputs: block(*inputs))
-    if not is_tuned():
+    if not is_tuned() or block.is_mutable_collection("intermediates"):  # the other branch would record none
         return call(block, *inputs)
     shapes, _ = jax.eval_shape(functools.partial(block.clone().apply, mutable=True), block.variables, *inputs)
     return nn.cond(
