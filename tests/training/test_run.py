@@ -88,6 +88,8 @@ def test_a_stopped_run_resumes_to_the_same_bits(config, tmp_path, monkeypatch, c
     assert outcome(tmp_path / "stopped") == outcome(tmp_path / "whole")
 
 
+# When one array fails to load, Orbax closes its event loop, and a read of another may still report to it.
+@pytest.mark.filterwarnings("ignore:Exception ignored in. None:pytest.PytestUnraisableExceptionWarning")
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(config, tmp_path, monkeypatch, capsys):
     train(config, tmp_path / "whole")
     checkpoints = tmp_path / "run" / "checkpoints"
