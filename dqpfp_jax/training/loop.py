@@ -102,7 +102,7 @@ def run_steps(
                 if must_stop:
                     raise Interrupted(done, signals[0])
                 logs.samples(done, *_samples(network, snapshot.state.variables, (sources.tests or [sources.stream])[0]))
-                saved_at = time.monotonic()
+                saved_at, heap_end = time.monotonic(), release_abandoned_memory()  # saving fragments the heap
     return Snapshot(steps, _fetch(state, steps), best)
 
 
