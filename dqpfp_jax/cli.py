@@ -12,6 +12,7 @@ COMMANDS = {
     "train": "train a network, score it and write its weights",
     "predict": "write a saliency map for each picture and depth map",
     "evaluate": "score a folder of maps against a folder of masks",
+    "report": "compare weights and maps on test sets, as tables, figures and a page",
     "check": "report what a dataset holds and whether it will train",
     "tfds": "prepare a copy of a dataset for tensorflow-datasets",
     "export": "write weights for another framework",

@@ -1,9 +1,11 @@
 """Adam as both papers use it, and their learning-rate schedules."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import optax
+from jax import Array
 from jax.typing import ArrayLike
 
 
@@ -18,11 +20,24 @@ def initial_moments(params: Any) -> optax.OptState:
 
 
 def adam_update(
-    params: Any, grads: Any, moments: optax.OptState, *, learning_rate: ArrayLike, clip: float
+    params: Any,
+    grads: Any,
+    moments: optax.OptState,
+    *,
+    learning_rate: ArrayLike,
+    clip: float,
+    factors: Mapping[str, float] | None = None,
 ) -> tuple[Any, optax.OptState]:
-    """One step, with each gradient element clipped to `clip` first, unless that is 0."""
+    """One step, with each gradient element clipped to `clip` first, unless that is 0.
+
+    `factors` multiply the rate of the top-level modules that they name.
+    """
     directions, moments = _adam(clip).update(grads, moments)
-    return jax.tree.map(lambda param, direction: param - learning_rate * direction, params, directions), moments
+
+    def moved(path: Any, param: Array, direction: Array) -> Array:
+        return param - learning_rate * (factors or {}).get(path[0].key, 1) * direction
+
+    return jax.tree.map_with_path(moved, params, directions), moments
 
 
 def scheduled_rate(

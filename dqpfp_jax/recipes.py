@@ -33,6 +33,7 @@ def dqpfp() -> ConfigDict:
                 "decay_factor": 1.0,
                 "decay_epochs": 1,
                 "clip": 0.5,
+                "backbone_factor": 1.0,
             },
             "data": {
                 "train": "",
@@ -53,6 +54,7 @@ def dqpfp() -> ConfigDict:
             "ops": "auto",
             "log_every": 10,
             "checkpoint_seconds": 120.0,
+            "profile_steps": "",
         }
     ).lock()
 

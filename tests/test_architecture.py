@@ -16,7 +16,7 @@ ROWS = [
     {"weights", "settings"},
     {"pytorch", "predict"},
     {"evaluate", "export"},
-    {"training"},
+    {"training", "report"},
     {"commands", "cli", "__init__"},
 ]
 

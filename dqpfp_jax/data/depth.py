@@ -28,7 +28,7 @@ def clean_depth(raster: Raster, *, near: str, zero: str) -> tuple[NDArray[np.flo
     if is_sensor and stored.dtype == np.uint16:
         bulk = bulk[bulk < FULL_SCALE]  # "out of range", however much of the picture it covers
     values, known = _tame_wild_values(values, known, bulk)
-    return _fill_holes(values, known), holes
+    return fill_holes(values, known), holes
 
 
 def scale_depth(values: NDArray[np.float32], *, size: int, near: str) -> NDArray[np.uint16]:
@@ -65,7 +65,7 @@ def _tame_wild_values(
     )
 
 
-def _fill_holes(values: NDArray[np.float32], known: NDArray[np.bool_]) -> NDArray[np.float32]:
+def fill_holes(values: NDArray[np.float32], known: NDArray[np.bool_]) -> NDArray[np.float32]:
     """Gives each hole the nearest known value, which invents no surface between an object and its background."""
     if known.all():
         return values

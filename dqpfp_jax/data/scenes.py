@@ -10,6 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from dqpfp_jax.data.dataset import Batch
+from dqpfp_jax.data.fields import smooth_noise
 
 # plain: the object is near and has a colour of its own. Colourful patches lie flat on the background.
 # camouflaged: it has the background's pattern, so only the depth shows it.
@@ -62,21 +63,17 @@ def _scene(rng: Generator, kind: str, size: int) -> Batch:
         _paint(rng, rgb, mask, backdrop)
     if kind == "bad_depth":
         false_object = _blob(rng, size, spread=0.4, radii=(0.1, 0.3))
-        depth += 0.25 * _smooth_noise(rng, size, rng.integers(16, 48)) + (false_object > 0) * np.float32(0.3)
+        depth += 0.25 * smooth_noise(rng, size, rng.integers(16, 48)) + (false_object > 0) * np.float32(0.3)
     else:
-        depth = np.where(mask > 0, rng.uniform(0.7, 1.0) + 0.03 * _smooth_noise(rng, size, 4), depth)
+        depth = np.where(mask > 0, rng.uniform(0.7, 1.0) + 0.03 * smooth_noise(rng, size, 4), depth)
         depth = cv2.GaussianBlur(depth, (0, 0), rng.uniform(0.001, 0.006) * size)
     return Batch(rgb, ((depth - depth.min()) * (65535 / np.ptp(depth))).round().astype(np.uint16), mask)
-
-
-def _smooth_noise(rng: Generator, size: int, cells: int | np.integer) -> np.ndarray:
-    return cv2.resize(rng.standard_normal((cells, cells), np.float32), (size, size), interpolation=cv2.INTER_CUBIC)
 
 
 def _ground(rng: Generator, size: int) -> np.ndarray:
     """A bumpy plane that comes nearer towards the bottom."""
     ramp = np.linspace(0, 1, size, dtype=np.float32)
-    return rng.uniform(0.1, 0.4) * ramp[:, None] + rng.uniform(-0.1, 0.1) * ramp + 0.02 * _smooth_noise(rng, size, 6)
+    return rng.uniform(0.1, 0.4) * ramp[:, None] + rng.uniform(-0.1, 0.1) * ramp + 0.02 * smooth_noise(rng, size, 6)
 
 
 def _pattern(rng: Generator, size: int, colour: np.ndarray) -> np.ndarray:

@@ -65,7 +65,7 @@ def run_steps(
     """Trains from `start` to the recipe's last step."""
     network, steps = network_of(config), config.epochs * sources.steps_per_epoch
     take_step = make_step(network, step_options(config), devices)
-    schedule = {name: value for name, value in config.optimiser.items() if name != "clip"}
+    schedule = {name: value for name, value in config.optimiser.items() if name not in ("clip", "backbone_factor")}
     state, best = replicate(start.state, devices), start.best
     unread: collections.deque[tuple[Progress, Report]] = collections.deque()
     # An accelerator never waits if reports are read late. On a CPU, each step in flight would hold its own gigabytes.

@@ -61,6 +61,7 @@ class StepOptions:
     accumulation: int
     sync_batch_norm: bool
     remat: bool
+    backbone_factor: float = 1.0
 
 
 def lay_out(rows: np.ndarray, devices: int, accumulation: int) -> np.ndarray:
@@ -121,7 +122,12 @@ def _step(
     key = jax.random.fold_in(jax.random.key(progress.seed), progress.step)
     loss, grads, batch_stats = gradients(network, options, state.variables, batch, key)
     params, moments = adam_update(
-        state.params, grads, state.moments, learning_rate=progress.learning_rate, clip=options.clip
+        state.params,
+        grads,
+        state.moments,
+        learning_rate=progress.learning_rate,
+        clip=options.clip,
+        factors=dict.fromkeys(network.pretrained, options.backbone_factor),
     )
     report = Report(loss, jnp.linalg.norm(ravel_pytree(grads)[0]))
     return TrainState(params, batch_stats, moments), report

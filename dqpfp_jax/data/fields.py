@@ -1,0 +1,32 @@
+"""Square planes of floats, from which depth is drawn and degraded. Lengths are shares of the side."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+Plane = NDArray[np.float32]
+
+
+def smooth_noise(rng: Generator, size: int, cells: int | np.integer) -> Plane:
+    """Noise with a deviation near 1, which changes `cells` times along a side."""
+    coarse = rng.standard_normal((cells, cells), np.float32)
+    return np.asarray(cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC), np.float32)
+
+
+def blurred(plane: Plane, deviation: float) -> Plane:
+    return np.asarray(cv2.GaussianBlur(plane, (0, 0), deviation * len(plane)), np.float32)
+
+
+def displaced(plane: Plane, down: Plane, right: Plane) -> Plane:
+    """Each pixel is read from that far away."""
+    places = np.arange(len(plane), dtype=np.float32)
+    rows, columns = places[:, None] + down * len(plane), places + right * len(plane)
+    moved = cv2.remap(plane, *np.float32([columns, rows]), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(moved, np.float32)
+
+
+def stretched(plane: Plane) -> Plane:
+    """To 0..1. A flat plane is all 0."""
+    low, span = plane.min(), np.ptp(plane)
+    return (plane - low) / span if span > 1e-6 else np.zeros_like(plane)
