@@ -1,5 +1,5 @@
 """The portable weights file, and the backbones' ImageNet weights."""
 
-from dqpfp_jax.weights.file import Weights, load_weights, save_weights
+from dqpfp_jax.weights.file import STARTER, WEIGHTS_FILE, Weights, load_weights, save_weights
 
-__all__ = ["Weights", "load_weights", "save_weights"]
+__all__ = ["STARTER", "WEIGHTS_FILE", "Weights", "load_weights", "save_weights"]

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from dqpfp_jax.models.networks import NETWORKS, Network, Variables, architecture
 from dqpfp_jax.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from dqpfp_jax.weights.matching import require_match
 
+WEIGHTS_FILE = "weights.safetensors"  # in a run's directory
+STARTER = Path(__file__).with_name("starter.safetensors")
 FORMAT_VERSION = 1
 METADATA_KEY = "dqpfp_jax"  # one key, since safetensors writes several in a random order
 
@@ -55,12 +58,12 @@ def save_weights(path: str | os.PathLike, weights: Weights) -> None:
     write_atomically(path, safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(description)}))
 
 
-def load_weights(path: str | os.PathLike) -> Weights:
+def load_weights(path: str | os.PathLike = STARTER) -> Weights:
     """Reads a weights file, or the one in a run's directory."""
     file = epath.Path(path).expanduser()
     if file.suffix in (".pt", ".pth"):
         raise InputError(f"{file} is for PyTorch. Convert it first, with dqpfp export --to jax.")
-    file = file / "weights.safetensors" if file.is_dir() else file
+    file = file / WEIGHTS_FILE if file.is_dir() else file
     if not file.exists() and (file.parent / "config.json").exists():
         raise InputError(f"the run in {file.parent} has not finished. Its training command resumes it.")
     arrays, metadata = read_safetensors(file)
