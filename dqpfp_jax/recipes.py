@@ -1,4 +1,4 @@
-"""The papers' training recipes and ablations. The files in `configs/` only name them."""
+"""The papers' training recipes and ablations, and the starter recipe. The files in `configs/` only name them."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from dqpfp_jax.data.degradations import DEGRADATIONS
+from dqpfp_jax.data.remixes import REMIXES
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.networks import CFDNet, DQPFPNet, architecture
 
@@ -26,6 +28,8 @@ def dqpfp() -> ConfigDict:
             "epochs": 300,
             "seed": 0,
             "augment": True,
+            "remix": dict.fromkeys(REMIXES, 0.0),
+            "degrade": dict.fromkeys(DEGRADATIONS, 0.0),
             "optimiser": {
                 "learning_rate": 1e-4,
                 "warmup_steps": 0,
@@ -42,6 +46,7 @@ def dqpfp() -> ConfigDict:
                 "zero": "auto",
                 "aspect": "match",
                 "allow_overlap": False,
+                "simulate_depth": False,
                 "holdout": 0.0,
                 "scenes_per_epoch": 20,
                 "test_scenes": 200,
@@ -83,7 +88,32 @@ def cfd() -> ConfigDict:
     return override(config.lock(), changes)
 
 
+def starter() -> ConfigDict:
+    """DQPFPNet from pictures and masks alone, for any sensor. It made the weights that are shipped."""
+    changes = {
+        "recipe": "starter",
+        "epochs": 24,
+        "optimiser.learning_rate": 3e-3,
+        "optimiser.backbone_factor": 0.07,
+        "optimiser.warmup_steps": 50,
+        "data.simulate_depth": True,
+        "remix.zoom": 0.5,
+        "remix.transplant": 0.15,
+        "remix.distractors": 0.35,
+        "remix.camouflage": 0.15,
+        "degrade.misalignment": 0.2,
+        "degrade.blur": 0.3,
+        "degrade.holes": 0.2,
+        "degrade.noise": 0.3,
+        "degrade.other_scene": 0.05,
+        "degrade.inversion": 0.5,
+        "degrade.none": 0.12,
+    }
+    return override(dqpfp(), changes)
+
+
 PAPERS = {"dqpfp": dqpfp, "cfd": cfd}
+RECIPES = {**PAPERS, "starter": starter}
 
 # Name: the paper's recipe, and what changes in it.
 ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -112,14 +142,15 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no_depth_decoder": ("cfd", {"model.depth_decoder": False}),
     "no_side_decoders": ("cfd", {"model.rgb_decoder": False, "model.depth_decoder": False}),
 }
+NAMES = (*RECIPES, *ABLATIONS)
 
 
 def recipe(name: str) -> ConfigDict:
-    """A paper's recipe or an ablation, by name."""
-    if name in PAPERS:
-        return PAPERS[name]()
+    """A recipe or an ablation, by name."""
+    if name in RECIPES:
+        return RECIPES[name]()
     if name not in ABLATIONS:
-        raise InputError(f"there is no recipe or ablation {name!r}. {suggest(name, [*PAPERS, *ABLATIONS])}")
+        raise InputError(f"there is no recipe or ablation {name!r}. {suggest(name, NAMES)}")
     paper, changes = ABLATIONS[name]
     return override(PAPERS[paper](), {"recipe": name, **changes})
 

@@ -36,7 +36,9 @@ def parse_config(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[
     """Adds `--config` and a `--config.FIELD` for each of its fields to a command's flags, and parses them all."""
     first = argparse.ArgumentParser(prog=parser.prog, add_help=False, allow_abbrev=False)
     for each in (first, parser):
-        each.add_argument("--config", default="dqpfp", help="dqpfp, cfd, an ablation's name, or FILE.py[:NAME]")
+        each.add_argument(
+            "--config", default="dqpfp", help="dqpfp, cfd, starter, an ablation's name, or FILE.py[:NAME]"
+        )
     config = load_config(first.parse_known_args(argv)[0].config)
     for flag in argv:
         if flag.startswith(PREFIX):

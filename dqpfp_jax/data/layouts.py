@@ -35,9 +35,10 @@ class Listing(NamedTuple):
     name: str
     folder: Path
     layout: str
-    triples: dict[str, tuple[Path, Path, Path]]  # picture, depth and mask by stem
+    triples: dict[str, tuple[Path, Path | None, Path]]  # picture, depth and mask by stem
     problems: list[str]
     unlisted: list[str]  # stems that no name list mentions
+    has_depth: bool
 
 
 def find_datasets(folder: Path, split: Split) -> list[Listing]:
@@ -65,10 +66,13 @@ def _search(folder: Path, split: Split, *, named: bool) -> list[Listing]:
 
 
 def _list_triples(folder: Path, split: Split, *, named: bool) -> Listing:
-    role_folders = [_role_folder(folder, role, split, named=named) for role in ROLES]
-    (pictures, depths, masks), duplicates = zip(*map(scan_images, role_folders), strict=True)
-    depths, depth_orphans = match_stems(pictures, depths, f"depth in {role_folders[1]}")
-    masks, mask_orphans = match_stems(pictures, masks, f"mask in {role_folders[2]}")
+    roles = [role for role in ROLES if role != "depth" or role in _roles_in(folder)]
+    role_folders = [_role_folder(folder, role, split, named=named) for role in roles]
+    (pictures, *depth_scan, masks), duplicates = zip(*map(scan_images, role_folders), strict=True)
+    depths, depth_orphans = (
+        match_stems(pictures, depth_scan[0], f"depth in {role_folders[1]}") if depth_scan else ({}, [])
+    )
+    masks, mask_orphans = match_stems(pictures, masks, f"mask in {role_folders[-1]}")
     problems = [problem for group in (*duplicates, depth_orphans, mask_orphans) for problem in group]
     problems += [
         f"{child} holds pictures in a folder of their own, which is not read. Move them up, or out."
@@ -83,13 +87,13 @@ def _list_triples(folder: Path, split: Split, *, named: bool) -> Listing:
         layout += f", {'as' if own else 'unless'} listed in {' or '.join(path.name for path in own or lists)}"
         stems, unlisted = _select(lists, pictures, split, problems, named=named)
     triples = {
-        stem: (path, depths[stem], masks[stem])
+        stem: (path, depths.get(stem), masks[stem])
         for stem, path in pictures.items()
-        if stem in stems and stem in depths and stem in masks
+        if stem in stems and (stem in depths or not depth_scan) and stem in masks
     }
     if not triples and not problems:
         problems.append(f"{role_folders[0]} holds no pictures to {split} on")
-    return Listing(_dataset_name(folder), folder, layout, triples, problems, unlisted)
+    return Listing(_dataset_name(folder), folder, layout, triples, problems, unlisted, bool(depth_scan))
 
 
 def _select(

@@ -17,9 +17,12 @@ from dqpfp_jax.data.triples import Triples
 from dqpfp_jax.errors import InputError
 
 
-def open_datasets(spec: str, *, split: Split, size: int, options: DepthOptions) -> list[Dataset]:
+def open_datasets(
+    spec: str, *, split: Split, size: int, options: DepthOptions, need_depth: bool = True
+) -> list[Dataset]:
     """Opens each dataset, folder of datasets or `tfds:NAME` in a comma-separated list, or names every problem."""
-    datasets = [inspect_dataset(triples, size=size, options=options) for triples in find_triples(spec, split)]
+    found = find_triples(spec, split, need_depth=need_depth)
+    datasets = [inspect_dataset(triples, size=size, options=options) for triples in found]
     refuse([problem for dataset in datasets for problem in dataset.problems()])
     return list(datasets)
 
@@ -44,12 +47,17 @@ def find_splits(spec: str) -> dict[str, list[Triples]]:
     return {"full": splits["train"]} if train == test else splits
 
 
-def find_triples(spec: str, split: Split) -> list[Triples]:
+def find_triples(spec: str, split: Split, *, need_depth: bool = True) -> list[Triples]:
     """The files of each dataset in a list, under names that differ."""
     items = [spec] if "," in spec and Path(spec).is_dir() else [item.strip() for item in spec.split(",")]
     if not all(items):
         raise InputError(f"the list of datasets {spec!r} has an empty item")
     found = [triples for item in items for triples in _find_item(item, split)]
+    if need_depth and (lacking := [triples.location for triples in found if not triples.has_depth]):
+        raise InputError(
+            f"{lacking[0]} has no folder of depth: expected RGB, depth and GT or the like. Pictures without depth"
+            " serve only to train on, with --config.data.simulate_depth."
+        )
     for identity, count in Counter(triples.identity for triples in found).items():
         if count > 1:
             location = next(triples.location for triples in found if triples.identity == identity)
@@ -81,11 +89,12 @@ def _folder_triples(listing: Listing) -> Triples:
         location=str(listing.folder),
         layout=listing.layout,
         identity=digest_of([str(listing.folder.resolve()), listing.layout]),
-        stamp=digest_of([_file_stamp(path) for triple in files for path in triple]),
+        stamp=digest_of([_file_stamp(path) for triple in files for path in triple if path]),
         stems=list(listing.triples),
         files=files.__getitem__,
         problems=listing.problems,
         unlisted=listing.unlisted,
+        has_depth=listing.has_depth,
     )
 
 

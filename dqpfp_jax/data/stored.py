@@ -43,12 +43,15 @@ class StoredDataset:
 
     def describe(self) -> dict[str, Any]:
         digests = [facts.digest for facts in self.decoded.facts]
-        return {
-            "name": self.name,
-            "count": len(self),
+        polarity = {
             "near": self.decoded.near,
             "near_source": "masks" if self.options.near == "auto" else "set",
             "near_from_masks": self.evidence.verdict,
+        }
+        return {
+            "name": self.name,
+            "count": len(self),
+            **(polarity if self.triples.has_depth else {"simulated_depth": True}),
             "unlisted": len(self.triples.unlisted),
             "fingerprint": digest_of([digests, self.decoded.near, self.options.zero]),
         }
@@ -60,7 +63,12 @@ class StoredDataset:
             problems.append(f"every mask of {self.triples.location} is empty. The object must be white on black.")
         elif sum(each.is_mask_inverted for each in facts) > max(1, MIN_AGREEMENT * len(facts)):
             problems.append(f"the masks of {self.triples.location} look inverted. The object must be white on black.")
-        elif facts and self.options.near == "auto" and self.evidence.verdict != self.decoded.near:
+        elif (
+            facts
+            and self.triples.has_depth
+            and self.options.near == "auto"
+            and self.evidence.verdict != self.decoded.near
+        ):
             problems.append(
                 f"cannot tell whether near is low or high in {self.triples.location}: {self.evidence}"
                 f" ({MIN_AGREEMENT:.0%} and {MIN_CONTRAST} are needed). Set --config.data.near={self.name}=low or"

@@ -34,6 +34,10 @@ class Selection:
         (owner,), (place,) = self._locate(np.array([index]))
         return self._datasets[owner].mask(place)
 
+    def spread(self, values: Sequence[Any]) -> np.ndarray:
+        """One value for each dataset, as one for each chosen triple."""
+        return np.array(values)[self._locate(np.arange(len(self)))[0]]
+
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "count": len(self)}
 

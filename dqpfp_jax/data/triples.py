@@ -26,9 +26,10 @@ class Triples(NamedTuple):
     identity: str  # the same for the same dataset and split, from any working directory
     stamp: str  # changes whenever a file does
     stems: list[str]
-    files: Callable[[int], tuple[File, File, File]]  # picture, depth and mask
+    files: Callable[[int], tuple[File, File | None, File]]  # picture, depth and mask
     problems: list[str]  # found without opening a file
     unlisted: list[str]  # stems in the folder that no name list mentions
+    has_depth: bool = True
 
 
 class Facts(NamedTuple):
@@ -58,13 +59,13 @@ def array_types(size: int) -> dict[str, np.dtype]:
 
 
 def read_triple(
-    files: tuple[File, File, File], *, size: int, options: DepthOptions
+    files: tuple[File, File | None, File], *, size: int, options: DepthOptions
 ) -> tuple[dict[str, np.ndarray], Facts] | list[str]:
     """The arrays and the facts, or else the problems."""
     rasters: list[Raster] = []
     problems = []
     digest = hashlib.sha256()
-    for file in files:
+    for file in filter(None, files):
         try:
             encoded = read_file(file)
             digest.update(encoded.content)
@@ -73,7 +74,8 @@ def read_triple(
             problems.append(str(error))
     if problems:
         return problems
-    picture, depth, stored_mask = rasters
+    picture, stored_mask = rasters[0], rasters[-1]
+    depth = rasters[1] if files[1] else decode(np.zeros(picture.shape, np.uint8), "depth")
     try:
         inputs, holes = prepare_inputs(picture, depth, size=size, options=options)
     except InputError as error:

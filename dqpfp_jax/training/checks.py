@@ -7,6 +7,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from dqpfp_jax import recipes
+from dqpfp_jax.data.degradations import DEGRADATIONS
+from dqpfp_jax.data.remixes import REMIXES
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.losses import LOSSES
 from dqpfp_jax.models.layers import ACTIVATIONS
@@ -15,6 +17,7 @@ from dqpfp_jax.ops.formulation import FORMULATIONS
 
 Rule = tuple[Callable[[Any], Any], str]
 LARGEST_IMAGE_SIZE = 2048
+PROBABILITY: Rule = (lambda value: 0 <= value <= 1), "a probability from 0 to 1"
 
 
 def _one_of(choices: Collection[str]) -> Rule:
@@ -46,6 +49,9 @@ RULES: dict[str, Rule] = {
     "optimiser.decay_factor": (lambda factor: 0 < factor <= 1, "above 0 and at most 1"),
     "optimiser.decay_epochs": _at_least(1),
     **dict.fromkeys(("optimiser.warmup_steps", "optimiser.decay_power", "optimiser.clip"), _at_least(0)),
+    "optimiser.backbone_factor": _at_least(0),
+    **{f"remix.{name}": PROBABILITY for name in REMIXES},
+    **{f"degrade.{name}": PROBABILITY for name in DEGRADATIONS},
 }
 
 
