@@ -2,14 +2,12 @@
 
 import ctypes
 import os
-import platform
 
 import jax
 
+from dqpfp_jax.allocator import IS_GLIBC, keep_freed_memory
 from dqpfp_jax.data.cache import cache_folder
 
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # glibc's malloc.h
-IS_GLIBC = platform.libc_ver()[0] == "glibc"
 LARGE_GROWTH = 2**28
 
 
@@ -23,13 +21,6 @@ def tune_process(*, save_memory: bool = False) -> None:
     os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-
-
-def keep_freed_memory() -> None:
-    """XLA frees its scratch memory after every step. Handed back to the system, each page of it would fault again."""
-    if IS_GLIBC:
-        for option, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def release_abandoned_memory(known_end: int = 0) -> int:
@@ -50,9 +41,7 @@ def release_abandoned_memory(known_end: int = 0) -> int:
 
 def cpu_flags() -> list[str]:
     flags = ["--xla_cpu_prefer_vector_width=512"]
-    if jax.__version_info__ < (
-        0,
-        11,
-    ):  # The older code generator compiles the step in half the time. Newer JAX lacks it.
+    # The older code generator compiles the step in half the time. Newer JAX lacks it.
+    if jax.__version_info__ < (0, 11):
         flags.append("--xla_cpu_use_fusion_emitters=false")
     return flags

@@ -9,7 +9,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "dqpfp_jax"
 ROWS = [
-    {"errors", "files"},
+    {"errors", "files", "allocator"},
     {"data", "ops"},
     {"scores", "augment", "models", "optimiser", "process"},
     {"losses", "recipes"},
