@@ -2,9 +2,10 @@
 
 import io
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -21,7 +22,15 @@ from PIL import (
 
 from dqpfp_jax.errors import InputError
 
-Source = str | os.PathLike | np.ndarray
+
+@runtime_checkable
+class Array(Protocol):
+    """NumPy's, JAX's or another library's."""
+
+    def __array__(self) -> np.ndarray: ...
+
+
+Source = str | os.PathLike | Array | Image.Image
 
 MAX_PIXELS = 128_000_000
 FORMATS = "PNG, JPEG, BMP, TIFF, WebP, PGM, PFM or .npy"
@@ -36,6 +45,7 @@ _PILLOW_FORMATS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
 }
 _BIG_TIFF = 43
 _DEEP_TIFF_NUMBERS = {(16, 1), (16, 2), (32, 2), (32, 3), (64, 3)}  # bits; 1 unsigned, 2 signed, 3 float
+_LAZY_LOADING = threading.Lock()  # an opened Pillow image reads its file on first use, which two threads would garble
 
 
 class Encoded(NamedTuple):
@@ -63,13 +73,15 @@ class Raster(NamedTuple):
 
 
 def decode(source: Source | Encoded, role: str) -> Raster:
-    """Reads a file or an array. `role` names an array in messages."""
+    """Reads a file, an array or a Pillow image. `role` names the last two in messages."""
     if isinstance(source, str | os.PathLike):
         source = read_file(Path(source))
-    if isinstance(source, np.ndarray):
-        return _raster(f"the {role} array", source)
+    if isinstance(source, Image.Image):
+        return _from_pillow(f"the {role} image", source)
+    if isinstance(source, Array):
+        return _raster(f"the {role} array", np.asanyarray(source))
     if not isinstance(source, Encoded):
-        raise InputError(f"the {role} must be a path or a NumPy array, not {type(source).__name__}")
+        raise InputError(f"the {role} must be a path, an array or a Pillow image, not {type(source).__name__}")
     label, content = source
     if not content:
         raise InputError(f"{label} is empty (0 bytes). Copy or download it again.")
@@ -105,9 +117,23 @@ def _decode_picture(file: Encoded) -> tuple[np.ndarray, int]:
     _refuse_huge(file.label, image.height, image.width)
     is_16_bit_png = image.format == "PNG" and file.content[24] == 16
     pixels = _opencv_pixels(file) if is_16_bit_png else _pillow_pixels(image)
-    # The PNG class's own getexif would decode the pixels a second time.
-    orientation = _valid_orientation(Image.Image.getexif(image).get(ExifTags.Base.Orientation))
+    orientation = _orientation(image)
     return turn(pixels, orientation), orientation
+
+
+def _from_pillow(label: str, image: Image.Image) -> Raster:
+    try:
+        with _LAZY_LOADING:
+            image.load()
+            orientation = _orientation(image)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{label} is damaged, or its file was closed before it was read ({error})") from error
+    return _raster(label, turn(_pillow_pixels(image), orientation), orientation)
+
+
+def _orientation(image: Image.Image) -> int:
+    # The PNG class's own getexif would decode the pixels a second time.
+    return _valid_orientation(Image.Image.getexif(image).get(ExifTags.Base.Orientation))
 
 
 def _decode_tiff(file: Encoded) -> tuple[np.ndarray, int]:
@@ -138,6 +164,8 @@ def _decode_npy(file: Encoded) -> np.ndarray:
 
 
 def _pillow_pixels(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith("I;16"):
+        return np.asarray(image)
     if image.has_transparency_data:
         return np.asarray(image.convert("RGBA"))
     has_blank_palette = image.mode == "P" and not any(image.getpalette() or [])
@@ -170,7 +198,7 @@ def _raster(label: str, array: np.ndarray, orientation: int = 1, content: bytes 
         array = array[0]
     if array.ndim not in (2, 3) or array.size == 0 or (array.ndim == 3 and array.shape[2] > 4):
         raise InputError(f"{label} has shape {array.shape}. Give [height, width] or [height, width, 1 to 4 channels].")
-    if array.dtype.kind not in "buif":
+    if array.dtype.kind not in "buif" and array.dtype.name != "bfloat16":
         raise InputError(f"{label} holds {array.dtype}. Give integers or floats.")
     _refuse_huge(label, *array.shape[:2])
     if np.ma.is_masked(array):

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from dqpfp_jax.errors import InputError
@@ -13,6 +13,15 @@ READABLE = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", 
 UNREADABLE = {".heic", ".heif", ".avif", ".jxl", ".gif", ".exr", ".dng"}
 _ROLE_SUFFIX = re.compile(r"[_-](rgb|colou?r|depth|gt|mask)$")
 
+Pair = tuple[str, Path, Path]  # stem, picture and depth
+
+
+def refuse(problems: Sequence[str]) -> None:
+    """Raises one error that names every problem, if there is any."""
+    if problems:
+        lines = problems if len(problems) == 1 else [f"{len(problems)} problems:", *problems]
+        raise InputError("\n  ".join(lines))
+
 
 def list_images(folder: str | os.PathLike) -> dict[str, Path]:
     """The pictures in a folder by stem, sorted."""
@@ -21,8 +30,8 @@ def list_images(folder: str | os.PathLike) -> dict[str, Path]:
     return images
 
 
-def pair_inputs(rgb: Path, depth: Path) -> list[tuple[str, Path, Path]]:
-    """Stem, picture and depth, from two files or two folders."""
+def pair_inputs(rgb: Path, depth: Path, report: Callable[[list[str]], None] = refuse) -> list[Pair]:
+    """The pairs in two files or two folders. `report` is told of the files that belong to none."""
     for path in (rgb, depth):
         if not path.exists():
             raise InputError(f"{path} does not exist")
@@ -30,15 +39,17 @@ def pair_inputs(rgb: Path, depth: Path) -> list[tuple[str, Path, Path]]:
         raise InputError(f"give two files or two folders, not one of each: {rgb} and {depth}")
     if not rgb.is_dir():
         return [(rgb.stem, rgb, depth)]
-    pictures, depths = list_images(rgb), list_images(depth)
+    (pictures, problems), (depths, depth_problems) = scan_images(rgb), scan_images(depth)
     if rgb.samefile(depth):
         depths = {stem: path for stem, path in depths.items() if stem.casefold().endswith(("_depth", "-depth"))}
         pictures = {stem: path for stem, path in pictures.items() if stem not in depths}
     if not pictures:
         raise InputError(f"{rgb} holds no pictures")
-    partners, problems = match_stems(pictures, depths, f"depth in {depth}")
-    refuse(problems)
-    return [(stem, path, partners[stem]) for stem, path in pictures.items()]
+    partners, orphans = match_stems(pictures, depths, f"depth in {depth}")
+    report([*dict.fromkeys(problems + depth_problems), *orphans])
+    doubtful = {paths[0] for folder in (rgb, depth) for paths in _by_stem(folder).values() if len(paths) > 1}
+    pairs = [(stem, path, partners[stem]) for stem, path in pictures.items() if stem in partners]
+    return [pair for pair in pairs if doubtful.isdisjoint(pair[1:])]
 
 
 def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -53,16 +64,13 @@ def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
 
 def scan_images(folder: Path) -> tuple[dict[str, Path], list[str]]:
     """The pictures in a folder by stem, and a problem for each stem that is there twice."""
-    images: dict[str, Path] = {}
-    problems = []
-    for entry in visible_entries(folder):
-        path = folder / entry.name
-        suffix = path.suffix.lower()
-        if (suffix in READABLE or suffix in UNREADABLE) and not entry.is_dir():
-            first = images.setdefault(path.stem, path)
-            if first is not path:
-                problems.append(f"{first} and {path.name} have the same stem. Keep one.")
-    return dict(sorted(images.items())), problems
+    groups = _by_stem(folder)
+    problems = [
+        f"{first} and {other.name} have the same stem. Keep one."
+        for first, *others in groups.values()
+        for other in others
+    ]
+    return {stem: paths[0] for stem, paths in groups.items()}, problems
 
 
 def match_stems(pictures: dict[str, Path], others: dict[str, Path], what: str) -> tuple[dict[str, Path], list[str]]:
@@ -83,11 +91,14 @@ def loose_stem(stem: str) -> str:
     return _ROLE_SUFFIX.sub("", unicodedata.normalize("NFC", stem).casefold())
 
 
-def refuse(problems: Sequence[str]) -> None:
-    """Raises one error that names every problem, if there is any."""
-    if problems:
-        lines = problems if len(problems) == 1 else [f"{len(problems)} problems:", *problems]
-        raise InputError("\n  ".join(lines))
+def _by_stem(folder: Path) -> dict[str, list[Path]]:
+    groups: dict[str, list[Path]] = {}
+    for entry in visible_entries(folder):
+        path = folder / entry.name
+        suffix = path.suffix.lower()
+        if (suffix in READABLE or suffix in UNREADABLE) and not entry.is_dir():
+            groups.setdefault(path.stem, []).append(path)
+    return dict(sorted(groups.items()))
 
 
 def _by_loose_stem(stems: Iterable[str]) -> dict[str, list[str]]:

@@ -35,6 +35,11 @@ class Weights:
     def on_generated_scenes(self) -> bool:
         return any(dataset.get("generated") for dataset in self.training.get("datasets", ()))
 
+    @property
+    def takes_either_polarity(self) -> bool:
+        """Whether training inverted the depth half of the time, so that it does not matter which way depth runs."""
+        return self.training.get("config", {}).get("degrade", {}).get("inversion") == 0.5
+
 
 def _preprocessing(image_size: int) -> dict[str, Any]:
     return {
@@ -46,7 +51,8 @@ def _preprocessing(image_size: int) -> dict[str, Any]:
     }
 
 
-def save_weights(path: str | os.PathLike, weights: Weights) -> None:
+def save_weights(path: str | os.PathLike, weights: Weights, *, float16: bool = False) -> None:
+    """`float16` halves the file. Loading gives float32 again."""
     description = {
         "format_version": FORMAT_VERSION,
         "network": type(weights.network).__name__,
@@ -55,7 +61,15 @@ def save_weights(path: str | os.PathLike, weights: Weights) -> None:
         "training": weights.training,
     }
     arrays = {key: np.ascontiguousarray(array) for key, array in flatten_dict(weights.variables, sep="/").items()}
+    if float16:
+        arrays = {key: _halved(array) for key, array in arrays.items()}
     write_atomically(path, safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(description)}))
+
+
+def _halved(array: np.ndarray) -> np.ndarray:
+    """Kernels are nearly all of the size. Vectors stay, since a BatchNorm's variance can leave float16's range."""
+    is_kernel_in_range = array.ndim > 1 and np.abs(array).max() <= np.finfo(np.float16).max
+    return array.astype(np.float16) if is_kernel_in_range else array
 
 
 def load_weights(path: str | os.PathLike = STARTER) -> Weights:
@@ -83,6 +97,15 @@ def load_weights(path: str | os.PathLike = STARTER) -> Weights:
     require_match(arrays, shapes, f"{file} does not fit its own network")
     variables = unflatten_dict({key: array.astype(np.float32) for key, array in arrays.items()}, sep="/")
     return Weights(network, variables, image_size, training)
+
+
+def holds_weights(path: str | os.PathLike) -> bool:
+    """Whether this is a run's directory or a weights file, as opposed to another framework's."""
+    file = epath.Path(path).expanduser()
+    if file.is_dir() or not file.exists():
+        return file.is_dir()
+    with file.open("rb") as stream:
+        return f'{{"__metadata__":{{"{METADATA_KEY}"'.encode() in stream.read(64)
 
 
 def read_safetensors(file: epath.Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:

@@ -1,0 +1,103 @@
+"""`Predictor`: paths, arrays or Pillow images in, and probabilities out."""
+
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any, overload
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from dqpfp_jax.data.decoding import Raster, Source, decode
+from dqpfp_jax.data.inputs import HOW_TO_CHOOSE_NEAR, DepthOptions, prepare_inputs
+from dqpfp_jax.data.threads import map_in_threads
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.predict.maps import predict_logits, to_probabilities
+from dqpfp_jax.predict.traces import kept_trace
+from dqpfp_jax.weights import STARTER, Weights, load_weights
+
+Map = NDArray[np.float32]
+
+
+class Predictor:
+    """Finds the salient object in a picture and its depth.
+
+    `weights` is a weights file, the directory of the run that wrote it, or `Weights`; by default the starter weights.
+    It compiles once, whatever the sizes of pictures and batches. Calls change nothing, so threads may share it.
+    `keep_trace` stores the traced network in the cache folder, for a program that starts often.
+    """
+
+    def __init__(self, weights: str | os.PathLike | Weights | None = None, *, keep_trace: bool = False) -> None:
+        self.weights = (
+            weights if isinstance(weights, Weights) else load_weights(STARTER if weights is None else weights)
+        )
+        self._variables = jax.device_put(self.weights.variables)
+        self._logits = (
+            kept_trace(self.weights) if keep_trace else functools.partial(predict_logits, self.weights.network)
+        )
+
+    @overload
+    def __call__(
+        self, rgb: Source, depth: Source, near: str | None = None, *, zero: str = "auto", aspect: str = "match"
+    ) -> Map: ...
+
+    @overload
+    def __call__(
+        self,
+        rgb: list | tuple,
+        depth: list | tuple,
+        near: str | None = None,
+        *,
+        zero: str = "auto",
+        aspect: str = "match",
+    ) -> list[Map]: ...
+
+    def __call__(
+        self, rgb: Any, depth: Any, near: str | None = None, *, zero: str = "auto", aspect: str = "match"
+    ) -> Map | list[Map]:
+        """Probabilities at the picture's size. Two lists give a list of maps, and [N, H, W, 3] gives [N, H, W].
+
+        `near` is "low" for a sensor's distances and "high" for disparity. docs/data.md explains `zero` and `aspect`.
+        """
+        options = self.depth_options(near, zero, aspect)
+        if isinstance(rgb, list | tuple):
+            return self._batch(rgb, depth, options)
+        if getattr(rgb, "ndim", 0) == 4:
+            return np.array(self._batch(rgb, depth, options), np.float32).reshape(rgb.shape[:3])
+        return self.on_rasters(decode(rgb, "picture"), decode(depth, "depth"), options)
+
+    def depth_options(self, near: str | None, zero: str, aspect: str) -> DepthOptions:
+        """Checks a call's options. Where polarity does not matter, depth is read as a sensor's, holes and all."""
+        if near in (None, "auto"):
+            if not self.weights.takes_either_polarity:
+                raise InputError(
+                    "these weights need to know whether near is low or high: --near low or --near high (near= in"
+                    f" Python). {HOW_TO_CHOOSE_NEAR}"
+                )
+            near = "low"
+        if near not in ("low", "high"):
+            raise InputError(f"near must be 'low' or 'high', not {near!r}")
+        return DepthOptions(near, zero, aspect)
+
+    def on_rasters(self, picture: Raster, depth: Raster, options: DepthOptions) -> Map:
+        """One map, for a caller that has decoded the pair itself."""
+        inputs, _ = prepare_inputs(picture, depth, size=self.weights.image_size, options=options)
+        logits = self._logits(self._variables, inputs.rgb[None], inputs.depth[None])
+        return to_probabilities(np.asarray(logits)[0], inputs.shape)
+
+    def _batch(self, pictures: Sequence, depths: Any, options: DepthOptions) -> list[Map]:
+        """Pictures go through the network singly, several at a time, so a map does not depend on its batch."""
+        is_batch = isinstance(depths, list | tuple) or getattr(depths, "ndim", 0) >= 3
+        if not is_batch or len(depths) != len(pictures):
+            raise InputError(
+                f"a batch needs one depth map for each of its {len(pictures)} pictures, in a list or as [N, H, W]"
+            )
+
+        def predict(index: int) -> Map:
+            try:
+                return self.on_rasters(decode(pictures[index], "picture"), decode(depths[index], "depth"), options)
+            except InputError as error:
+                raise InputError(f"at index {index} of the batch, {error}") from error
+
+        return list(map_in_threads(predict, range(len(pictures))))
