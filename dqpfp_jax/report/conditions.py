@@ -1,0 +1,66 @@
+"""The design of the depth-quality study, and what its records say."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dqpfp_jax.data.degradations import DEGRADATIONS
+from dqpfp_jax.report.bootstrap import Difference, picture_shares, with_interval
+from dqpfp_jax.report.sets import FullSet
+
+
+class Condition(NamedTuple):
+    degradation: str
+    strength: float
+
+
+class Trial(NamedTuple):
+    """A picture, and the one whose depth stands for another scene's."""
+
+    test_set: FullSet
+    index: int  # type: ignore[assignment]
+    other: tuple[FullSet, int]
+
+
+Study = Mapping[Condition, np.ndarray]  # a record for each trial
+
+CLEAN = Condition("none", 0.0)
+# Each starts from the clean depth. Inversion has no degrees.
+SERIES = {
+    name: [
+        CLEAN,
+        *(Condition(name, strength) for strength in ([1.0] if name == "inversion" else [0.25, 0.5, 0.75, 1.0])),
+    ]
+    for name in DEGRADATIONS
+}
+CONDITIONS = list(dict.fromkeys(itertools.chain(*SERIES.values())))
+
+
+def title_of(degradation: str) -> str:
+    return "No depth" if degradation == "none" else degradation.replace("_", " ").capitalize()
+
+
+def choose_trials(sets: Sequence[FullSet], count: int) -> list[Trial]:
+    """A fixed random sample that takes from each set in turn."""
+    shuffled = [
+        [(each, int(index)) for index in np.random.default_rng(0).permutation(len(each.stems))] for each in sets
+    ]
+    pictures = [picture for turn in itertools.zip_longest(*shuffled) for picture in turn if picture][:count]
+    return [Trial(*picture, other) for picture, other in zip(pictures, pictures[1:] + pictures[:1], strict=True)]
+
+
+def per_picture(records: np.ndarray, quantity: str) -> np.ndarray:
+    """`s_measure`, `mae`, or `alpha` averaged over the levels."""
+    return records["alpha"].mean(axis=-1) if quantity == "alpha" else records[quantity]
+
+
+def has_alpha(study: Study) -> bool:
+    return not np.isnan(study[CLEAN]["alpha"]).any()
+
+
+def change(study: Study, condition: Condition, quantity: str) -> Difference:
+    """From the clean depth to this condition, on the same pictures."""
+    changes = per_picture(study[condition], quantity) - per_picture(study[CLEAN], quantity)
+    return with_interval(picture_shares(len(changes)) @ changes, len(changes))

@@ -1,0 +1,135 @@
+"""Scores every method on every test set, and notes whatever could mislead a reader."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from dqpfp_jax.data.pixels import sample
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.report.conditions import Study, Trial, choose_trials
+from dqpfp_jax.report.leakage import count_trained_on
+from dqpfp_jax.report.map_folder import MapFolder
+from dqpfp_jax.report.methods import Method
+from dqpfp_jax.report.published import why_unpublished
+from dqpfp_jax.report.saved import SavedScores
+from dqpfp_jax.report.scoring import score_records, summary_of
+from dqpfp_jax.report.sets import FullSet, PictureSet
+
+if TYPE_CHECKING:
+    from dqpfp_jax.report.runs import Run
+
+
+class Result(NamedTuple):
+    """One method on one set."""
+
+    records: np.ndarray  # [sources, pictures]
+    summaries: list[dict[str, float]]  # for each source
+    trained_on: int | None  # how many of the pictures; None if that is in doubt
+
+    def mean(self, score: str) -> float:
+        return float(np.mean([summary[score] for summary in self.summaries]))
+
+    def deviation(self, score: str) -> float | None:
+        """The sample standard deviation over seeds."""
+        values = [summary[score] for summary in self.summaries]
+        return float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+
+@dataclass
+class Findings:
+    methods: Sequence[Method]
+    results: dict[PictureSet, dict[Method, Result]]  # only what could be scored
+    trials: list[Trial] = field(default_factory=list)
+    studies: "dict[Run, Study]" = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def worst_first(self, test_set: PictureSet) -> list[int]:
+        """The pictures by S, averaged over the methods."""
+        scores = [result.records["s_measure"].mean(axis=0) for result in self.results[test_set].values()]
+        return np.argsort(np.mean(scores, axis=0), kind="stable").tolist()
+
+
+def measure(methods: Sequence[Method], sets: Sequence[PictureSet], study_size: int, saved: SavedScores) -> Findings:
+    for method in methods:
+        if all(gaps := [method.sources[0].gap(test_set) for test_set in sets]):
+            reasons = "".join(f"\n  {test_set.name}: {gap}" for test_set, gap in zip(sets, gaps, strict=True))
+            raise InputError(f"{method.name} ({method.sources[0].path}) cannot be scored on any test set.{reasons}")
+    scored = [each for each in sets if any(not method.sources[0].gap(each) for method in methods)]
+    findings = Findings(methods, {test_set: {} for test_set in scored})
+    if any(method.runs for method in methods):
+        trials = choose_trials([each for each in scored if isinstance(each, FullSet)], study_size)
+        findings.trials = trials if len(trials) > 1 else []
+    for method in methods:
+        for test_set in scored:
+            if not method.sources[0].gap(test_set):
+                findings.results[test_set][method] = _result(method, test_set, saved)
+        for run in method.runs if findings.trials else []:
+            from dqpfp_jax.report.study import study_run  # loads JAX
+
+            findings.studies[run] = study_run(run, findings.trials, saved)
+    findings.notes += [f"{each.name} is left out: no method covers it." for each in sets if each not in scored]
+    findings.notes += [note for method in methods for note in _method_notes(method, findings)]
+    findings.notes += [note for test_set in scored for note in _set_notes(test_set)]
+    return findings
+
+
+def _result(method: Method, test_set: PictureSet, saved: SavedScores) -> Result:
+    records = np.stack([_records(source, test_set, saved) for source in method.sources])
+    if not records["recall"].any():
+        raise InputError(f"every mask of {test_set.location} reads as empty. An object should be white on black.")
+    trained_on: int | None = 0
+    if method.runs and isinstance(test_set, FullSet):
+        trained_on = count_trained_on(method.runs[0], test_set.dataset(method.runs[0].image_size))
+    return Result(records, [summary_of(each) for each in records], trained_on)
+
+
+def _records(source: "MapFolder | Run", test_set: PictureSet, saved: SavedScores) -> np.ndarray:
+    def compute(indices: list[int]) -> Iterator[np.ndarray]:
+        records = score_records(source.pairs(test_set, indices))
+        yield from tqdm(records, f"{source.path.name} on {test_set.name}", len(indices), False, delay=1, disable=None)
+
+    return saved.records(source.keys(test_set), compute)
+
+
+def _method_notes(method: Method, findings: Findings) -> Iterator[str]:
+    if method.runs and method.runs[0].on_generated_scenes:
+        yield f"{method.name} was trained on generated scenes, not real pictures."
+    if method.runs and not method.runs[0].trained_on:
+        yield f"The weights of {method.name} do not record what they were trained on."
+    if method.runs and (start := method.runs[0].settings.get("initial_weights")):
+        yield f"{method.name} started from other weights, {start}, whose training pictures are not checked."
+    for test_set, results in findings.results.items():
+        if method not in results:
+            yield f"{method.name} is not scored on {test_set.name}: {method.sources[0].gap(test_set)}."
+        elif (count := results[method].trained_on) is None:
+            yield (
+                f"{method.name} may have been trained on pictures of {test_set.name}: a training set had a like name,"
+                " and is not at hand to compare."
+            )
+        elif count:
+            yield f"{method.name} was trained on {count} of the {len(test_set.stems)} pictures of {test_set.name}."
+        if method.runs and isinstance(test_set, FullSet) and _was_read_otherwise(method.runs[0], test_set):
+            yield (
+                f"{method.name} tested itself on other files of {test_set.name}, or with another --near or --zero,"
+                " so its results.json differs."
+            )
+
+
+def _was_read_otherwise(run: "Run", test_set: FullSet) -> bool:
+    then = {each["name"]: each.get("fingerprint") for each in run.record("data.json").get("test", [])}
+    return test_set.name in then and then[test_set.name] != test_set.dataset().describe()["fingerprint"]
+
+
+def _set_notes(test_set: PictureSet) -> Iterator[str]:
+    if reason := why_unpublished(test_set):
+        yield f"{test_set.name} is not compared with the paper: {reason}."
+    if isinstance(test_set, FullSet):
+        read = test_set.dataset().describe()
+        if read["near_from_masks"] not in (None, read["near"]):
+            yield f"Near is set to {read['near']} in {test_set.name}, although its masks say {read['near_from_masks']}."
+    some = [sample(test_set.mask(index)) for index in range(0, len(test_set.stems), len(test_set.stems) // 8 + 1)]
+    if np.median([np.mean((mask > 15) & (mask < 240)) for mask in some]) > 0.1:
+        yield f"The masks of {test_set.name} are largely grey. Are they a method's maps?"

@@ -1,0 +1,85 @@
+"""Precision-recall and F-measure curves, training curves, and the depth study."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from dqpfp_jax.report.conditions import SERIES, has_alpha, per_picture, title_of
+from dqpfp_jax.report.findings import Findings
+from dqpfp_jax.report.sets import PictureSet
+from dqpfp_jax.report.style import WIDTH, Plate, add_legend, finish, line_style
+
+_LOSS_POINTS = 120
+
+
+def threshold_curves(findings: Findings, test_set: PictureSet, name: str) -> Plate:
+    results = findings.results[test_set]
+    figure = Figure((WIDTH, 2.8), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    for method, result in results.items():
+        precision, recall, f = (result.records[curve].mean(axis=(0, 1)) for curve in ("precision", "recall", "f_curve"))
+        style = line_style(method, findings.methods)
+        left.plot(recall, precision, **style)
+        right.plot(f, **style)
+    left.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.005))
+    right.set(xlabel="Threshold", ylabel="F-measure", xlim=(0, 255))
+    for axes in (left, right):
+        axes.set_ylim(max(0, axes.get_ylim()[0]), 1.005)
+        axes.set_title(test_set.name)
+        axes.grid()
+    add_legend(figure, {each: each.name + "†" * bool(results[each].trained_on) for each in results}, findings.methods)
+    caption = f"Precision, recall and F at the 256 thresholds, averaged over {len(test_set.stems):,} pictures"
+    return finish(figure, name, caption + (" and the seeds." if any(len(each.runs) > 1 for each in results) else "."))
+
+
+def training_curves(findings: Findings) -> Plate | None:
+    figure = Figure((WIDTH, 2.8), layout="constrained")
+    axes, labels = figure.subplots(), {}
+    for method in findings.methods:
+        for losses in filter(len, (run.losses() for run in method.runs)):
+            means = [part.mean(axis=0) for part in np.array_split(losses, min(len(losses), _LOSS_POINTS))]
+            axes.plot(*np.transpose(means), linewidth=1, **line_style(method, findings.methods))
+            labels[method] = method.name
+    if not labels:
+        return None
+    axes.set(xlabel="Step", ylabel="Training loss", xlim=(0, None), ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid()
+    add_legend(figure, labels, findings.methods)
+    caption = f"A line for each run, averaged to at most {_LOSS_POINTS} points. Different losses do not compare."
+    return finish(figure, "training", caption)
+
+
+def study_curves(findings: Findings) -> Plate:
+    methods = [method for method in findings.methods if method.runs]
+    gated = [method for method in methods if has_alpha(findings.studies[method.runs[0]])]
+    rows = [("s_measure", "S-measure", methods), ("alpha", "DQPW's alpha", gated)][: 1 + bool(gated)]
+    figure = Figure((WIDTH, 0.45 + 1.45 * len(rows)), layout="constrained")
+    grid = figure.subplots(len(rows), len(SERIES), sharex="col", sharey="row", squeeze=False)
+    for (quantity, label, chosen), row in zip(rows, grid, strict=True):
+        row[0].set_ylabel(label)
+        for conditions, axes in zip(SERIES.values(), row, strict=True):
+            strengths = [condition.strength for condition in conditions]
+            for method in chosen:
+                studies = [findings.studies[run] for run in method.runs]
+                values = np.array(
+                    [[per_picture(study[each], quantity).mean() for each in conditions] for study in studies]
+                )
+                style = line_style(method, findings.methods)
+                axes.plot(strengths, values.mean(axis=0), marker="o", markersize=2.2, linewidth=1.1, **style)
+                axes.fill_between(
+                    strengths, values.min(0), values.max(0), color=style["color"], alpha=0.15, linewidth=0
+                )
+            axes.set_xlim(-0.08, 1.08)
+            axes.set_xticks(*(([0, 0.5, 1], ["0", "0.5", "1"]) if len(conditions) > 2 else ([0, 1], ["no", "yes"])))
+            axes.grid(axis="y")
+    for degradation, axes in zip(SERIES, grid[0], strict=True):
+        axes.set_title(title_of(degradation))
+    grid[-1, len(SERIES) // 2].set_xlabel("Strength")
+    add_legend(figure, {method: method.name for method in methods}, findings.methods)
+    caption = (
+        f"S and alpha on {len(findings.trials)} pictures as their depth is degraded. Alpha is the mean of five levels."
+    )
+    if not gated:
+        caption = f"S on {len(findings.trials)} pictures as their depth is degraded. None of these networks has DQPW."
+    return finish(figure, "depth-study", caption + " A band spans the seeds." * any(len(m.runs) > 1 for m in methods))
