@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dqpfp_jax.allocator import keep_freed_memory
 from dqpfp_jax.data.masks import FOREGROUND_ABOVE, read_map, read_mask
 from dqpfp_jax.data.pairing import list_images, match_stems
 from dqpfp_jax.data.pixels import sample
@@ -20,6 +21,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument("masks", metavar="MASKS", type=Path, help="a folder of ground-truth masks")
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     args = parser.parse_args(argv)
+    keep_freed_memory()
     summary = _score_folders(args.maps, args.masks)
     print(json.dumps(summary) if args.json else format_table({str(args.masks): summary}))
     return 0

@@ -44,7 +44,8 @@ def _split_at_centroid(foreground: np.ndarray) -> list[Window]:
     """Four blocks, of which the first ends with the centroid's row and column. The others may be empty."""
     cuts = []
     for summed_axis in (1, 0):
-        profile = cv2.reduce(foreground, summed_axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
+        # cv2.reduce would wake OpenCV's threads, which can take longer than all of these scores.
+        profile = foreground.sum(summed_axis, np.min_scalar_type(foreground.shape[summed_axis]))
         centroid = int(profile @ np.arange(profile.size)) / max(int(profile.sum()), 1)
         cuts.append(round(centroid) + 1)
     row, column = cuts

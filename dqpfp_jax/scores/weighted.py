@@ -10,7 +10,7 @@ from dqpfp_jax.scores.comparison import Comparison, Window
 BLUR_RADIUS = 3
 BLUR_KERNEL = cv2.getGaussianKernel(2 * BLUR_RADIUS + 1, 5, cv2.CV_64F)
 HALF_DISTANCE = 5  # A false alarm d pixels from the foreground weighs 2 - 0.5^(d / 5).
-FAR = 30 * HALF_DISTANCE  # From here on, that weight is 2 to nine decimals.
+FAR = 24 * HALF_DISTANCE  # Taking that weight for 2 from here on moves the score by less than 3e-8.
 
 RIM_SQUARED = 2 * BLUR_RADIUS**2  # The blur reaches no background farther than the root of this from the foreground.
 RIM = math.isqrt(RIM_SQUARED)
@@ -34,11 +34,15 @@ def weighted_f(comparison: Comparison) -> float:
     area = comparison.counts[1].sum()
     if not area:
         return 0.0
+    # The distance transform is most of the time, so it covers only the object and the false alarms near it.
     near = _around(comparison.foreground, FAR)
     saliency, foreground, values = comparison.saliency[near], comparison.foreground[near], comparison.values
-    distance = cv2.distanceTransform(1 - foreground, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    marked = _around(saliency | foreground, BLUR_RADIUS)
+    saliency, foreground = saliency[marked], foreground[marked]
+    background = 1 - foreground
+    distance = cv2.distanceTransform(background, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
-    alarms = (saliency > 0) & (foreground == 0)
+    alarms = saliency * background > 0
     discounts = np.exp(np.minimum(distance[alarms], FAR) * (math.log(0.5) / HALF_DISTANCE))
     false_alarms = 2 * comparison.counts[0] @ values - (values.take(saliency[alarms]) * discounts).sum()
 
@@ -49,8 +53,8 @@ def weighted_f(comparison: Comparison) -> float:
     return float(2 * hits / (area + hits + false_alarms))
 
 
-def _around(foreground: np.ndarray, margin: int) -> Window:
-    left, top, width, height = cv2.boundingRect(foreground)
+def _around(pixels: np.ndarray, margin: int) -> Window:
+    left, top, width, height = cv2.boundingRect(pixels)
     return np.s_[max(top - margin, 0) : top + height + margin, max(left - margin, 0) : left + width + margin]
 
 

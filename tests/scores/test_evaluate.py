@@ -24,6 +24,7 @@ def write(path, pixels):
 @pytest.fixture(autouse=True)
 def folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("dqpfp_jax.commands.evaluate.keep_freed_memory", lambda: None)
     for stem, saliency in MAPS.items():
         write(tmp_path / "maps" / f"{stem}.png", saliency)
         write(tmp_path / "GT" / f"{stem}.bmp", MASK)
