@@ -1,0 +1,1 @@
+"""Measurements of speed. `run.py` is the command."""

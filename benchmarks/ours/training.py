@@ -1,0 +1,57 @@
+"""The training step, and the host's part in feeding it."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from dqpfp_jax import recipes
+from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.models.networks import random_variables
+from dqpfp_jax.ops.formulation import formulation
+from dqpfp_jax.process import tune_process
+from dqpfp_jax.settings import network_of
+from dqpfp_jax.training.devices import choose_devices
+from dqpfp_jax.training.loop import batch_at, step_options
+from dqpfp_jax.training.sources import open_sources
+from dqpfp_jax.training.step import Progress, TrainState, make_step, replicate
+
+
+def recipe_fields(changes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The whole recipe, for the peer, which cannot read it without JAX."""
+    yield recipes.fields(_config(changes))
+
+
+def bare_steps(changes: Mapping[str, Any], steps: int) -> Iterator[float]:
+    """The step that `train.py` takes: the batch's transfer, augmentation, loss, gradient, clipping and Adam."""
+    config = _config(changes)
+    tune_process(save_memory=config.remat)
+    network, (devices, _) = network_of(config), choose_devices(jax.local_devices(), config)
+    state = replicate(TrainState.starting_from(random_variables(network, config.seed)), devices)
+    batch = batch_at(0, config, Scenes("benchmark", config.batch_size, config.image_size, seed=0), len(devices))
+    step, numbers = make_step(network, step_options(config), devices), itertools.count()
+    with formulation(config.ops):
+        for count in itertools.chain([1], itertools.repeat(steps)):
+            for number in itertools.islice(numbers, count):
+                progress = Progress(np.uint32(0), np.uint32(number), np.float32(config.optimiser.learning_rate))
+                state, report = step(state, batch, progress)
+            jax.block_until_ready(state)
+            yield float(report.loss)
+
+
+def host_batches(changes: Mapping[str, Any], folder: Path) -> Iterator[None]:
+    """Shuffled batches from the decoded cache to the device."""
+    config = _config({**changes, "data.train": str(folder)})
+    tune_process()
+    stream = open_sources(config).stream
+    for step in itertools.count():
+        jax.block_until_ready(jax.device_put(batch_at(step, config, stream, 1), may_alias=False))
+        yield
+
+
+def _config(changes: Mapping[str, Any]) -> ConfigDict:
+    return recipes.override(recipes.recipe(changes["recipe"]), dict(changes))

@@ -1,0 +1,1 @@
+"""The other side of each row, as generators for `race.Side`. Nothing here loads JAX."""
