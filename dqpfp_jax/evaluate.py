@@ -1,10 +1,12 @@
 """A network on a dataset to scores."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
+from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dqpfp_jax.data.dataset import Dataset
@@ -18,15 +20,16 @@ PICTURES_PER_DEVICE = 4
 def dataset_logits(
     network: Network, variables: Variables, dataset: Dataset, indices: Sequence[int]
 ) -> Iterator[np.ndarray]:
-    """The logits of each of these pictures, once, computed on all of this host's devices."""
+    """The logits of each of these pictures, once, computed on all devices. Of several hosts, all must call it."""
     mesh = Mesh(np.array(jax.local_devices()), "pictures")
     variables = jax.device_put(variables, NamedSharding(mesh, PartitionSpec()))
-    batch_size = PICTURES_PER_DEVICE * mesh.size
+    shares = (jax.process_count(), PICTURES_PER_DEVICE * mesh.size)
+    batch_size = math.prod(shares)
     for start in range(0, len(indices), batch_size):
         chosen = indices[start : start + batch_size]
-        batch = dataset.take(np.resize(chosen, batch_size))  # the last one is filled up, to compile one shape only
+        batch = dataset.take(np.resize(chosen, shares)[jax.process_index()])  # filled up, to compile one shape only
         inputs = jax.device_put((batch.rgb, batch.depth), NamedSharding(mesh, PartitionSpec("pictures")))
-        yield from np.asarray(predict_logits(network, variables, *inputs))[: len(chosen)]
+        yield from process_allgather(np.asarray(predict_logits(network, variables, *inputs)), tiled=True)[: len(chosen)]
 
 
 def evaluate(network: Network, variables: Variables, dataset: Dataset) -> dict[str, float]:

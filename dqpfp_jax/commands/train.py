@@ -9,13 +9,19 @@ from dqpfp_jax.settings import parse_config
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument("--workdir", metavar="DIR", help="default: runs/, then the recipe's name and the overrides")
+    several = parser.add_argument_group("several hosts", "SLURM and TPU pods need none of these.")
+    several.add_argument("--coordinator", metavar="ADDRESS:PORT", help="where the host of rank 0 listens")
+    several.add_argument("--hosts", type=int, metavar="N", help="how many processes share the run; 1 joins no others")
+    several.add_argument("--rank", type=int, metavar="R", help="this one's number, from 0")
     config, args = parse_config(parser, argv)
     tune_process(save_memory=config.remat)
 
     # Orbax takes seconds to import, which `--help` and a mistyped flag need not wait for.
-    from dqpfp_jax.training.loop import Interrupted
+    from dqpfp_jax.training.joining import join_hosts
+    from dqpfp_jax.training.pauses import Interrupted
     from dqpfp_jax.training.run import run_training
 
+    join_hosts(args.coordinator, args.hosts, args.rank)
     try:
         run_training(config, args.workdir)
     except Interrupted as interruption:

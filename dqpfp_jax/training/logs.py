@@ -1,8 +1,8 @@
 """What a run shows while it trains: a progress bar, `metrics.jsonl` and TensorBoard."""
 
+import collections
 import contextlib
 import json
-import os
 import sys
 import time
 from typing import Any
@@ -12,12 +12,14 @@ import numpy as np
 from clu import metrics
 from etils import epath
 from scipy.special import expit
-from tensorboardX import SummaryWriter
+from tensorboardX import summary
 from tqdm import tqdm
 
 from dqpfp_jax.data.dataset import Batch
-from dqpfp_jax.files import write_atomically
-from dqpfp_jax.training.workdir import METRICS
+from dqpfp_jax.files import is_in_bucket, wait_for_disk, write_atomically
+from dqpfp_jax.training.buckets import append
+from dqpfp_jax.training.events import event, event_file, opening, remove_events_after
+from dqpfp_jax.training.workdir import METRICS, TENSORBOARD
 
 
 @flax.struct.dataclass
@@ -30,11 +32,18 @@ class Logs(contextlib.AbstractContextManager):
     """`metrics.jsonl` gets a line for every step. The bar and TensorBoard get means over `every` steps."""
 
     def __init__(self, workdir: epath.Path, *, done: int, steps: int, batch_size: int, every: int) -> None:
-        self._file, self._batch_size, self._every = workdir / METRICS, batch_size, every
+        self._metrics, self._board = workdir / METRICS, workdir / TENSORBOARD
+        self._batch_size, self._every = batch_size, every
         # What a killed run logged after its last checkpoint is about to be repeated.
-        lines = self._file.read_bytes().splitlines(keepends=True) if self._file.exists() else []
-        write_atomically(self._file, b"".join(lines[:done]))
-        self._board = SummaryWriter(os.fspath(workdir / "tensorboard"), purge_step=done + 1, flush_secs=20)
+        lines = self._metrics.read_bytes().splitlines(keepends=True) if self._metrics.exists() else []
+        write_atomically(self._metrics, b"".join(lines[:done]), durable=True)
+        self._board.mkdir(parents=True, exist_ok=True)
+        remove_events_after(self._board, done)
+
+        self._window: list[dict[str, Any]] = []
+        self._unwritten: dict[epath.Path, bytearray] = collections.defaultdict(bytearray)
+        self._events: epath.Path | None = None
+        self._committed = done
         self._bar = tqdm(
             total=steps,
             initial=done,
@@ -43,7 +52,6 @@ class Logs(contextlib.AbstractContextManager):
             miniters=1,
             smoothing=0,
         )
-        self._unwritten: list[dict[str, Any]] = []
         self._since = time.perf_counter()
 
     def step(self, record: dict[str, Any]) -> None:
@@ -51,17 +59,37 @@ class Logs(contextlib.AbstractContextManager):
         if self._bar.n == self._bar.initial:  # The first step waited for the compiler, which says nothing of the rest.
             self._bar.unpause()
             self._since = time.perf_counter()
-        self._unwritten.append(record)
+        self._window.append(record)
+        self._unwritten[self._metrics] += f"{json.dumps(record)}\n".encode()
         if record["step"] % self._every == 0:
-            self.flush()
+            self._summarise()
+            if not is_in_bucket(self._metrics):  # where each write would upload the whole log again
+                self._write()
         self._bar.update()
 
-    def flush(self) -> None:
-        records, self._unwritten = self._unwritten, []
+    def scalars(self, step: int, **values: float) -> None:
+        for name, value in values.items():
+            self._add_event(step, summary.scalar(name, value))
+
+    def samples(self, step: int, batch: Batch, logits: np.ndarray) -> None:
+        """A row for each picture: itself, its depth, its mask and the prediction."""
+        greys = [batch.depth >> 8, batch.mask, expit(logits) * 255]
+        columns = [batch.rgb, *(np.stack([grey.astype(np.uint8)] * 3, axis=-1) for grey in greys)]
+        picture = np.vstack(list(np.concatenate(columns, axis=2)))
+        self._add_event(step, summary.image("samples", picture, dataformats="HWC"))
+
+    def commit(self) -> None:
+        """Call it before each checkpoint, which must never be ahead of the logs."""
+        self._summarise()
+        self._write()
+        for file in filter(None, (self._metrics, self._events)):
+            wait_for_disk(file)
+        self._events, self._committed = None, self._bar.n
+
+    def _summarise(self) -> None:
+        records, self._window = self._window, []
         if not records:
             return
-        with self._file.open("a") as file:
-            file.write("".join(f"{json.dumps(record)}\n" for record in records))
         window = {
             name: np.array([record[name] for record in records], np.float32) for name in RunningMetrics.__annotations__
         }
@@ -74,16 +102,18 @@ class Logs(contextlib.AbstractContextManager):
         )
         self._bar.set_postfix_str(f"loss {means['loss']:.3f}, {speed:.1f} pictures/s", refresh=False)
 
-    def scalars(self, step: int, **values: float) -> None:
-        for name, value in values.items():
-            self._board.add_scalar(name, value, step)
+    def _add_event(self, step: int, content: Any) -> None:
+        if not self._events:
+            self._events = event_file(self._board, self._committed + 1)
+            self._unwritten[self._events] += opening(self._committed + 1)
+        self._unwritten[self._events] += event(step=step, summary=content)
 
-    def samples(self, step: int, batch: Batch, logits: np.ndarray) -> None:
-        """A row for each picture: itself, its depth, its mask and the prediction."""
-        greys = [batch.depth >> 8, batch.mask, expit(logits) * 255]
-        columns = [batch.rgb, *(np.stack([grey.astype(np.uint8)] * 3, axis=-1) for grey in greys)]
-        self._board.add_image("samples", np.vstack(list(np.concatenate(columns, axis=2))), step, dataformats="HWC")
+    def _write(self) -> None:
+        while self._unwritten:
+            file, content = self._unwritten.popitem()
+            append(file, bytes(content))
 
     def __exit__(self, *_: object) -> None:
-        with self._bar, self._board:
-            self.flush()
+        # Only an error leaves anything unwritten. Those last steps may explain it, and must not hide it.
+        with self._bar, contextlib.suppress(OSError):
+            self._write()

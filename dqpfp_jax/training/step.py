@@ -98,11 +98,16 @@ def gradients(
         )
         return batch_stats, (loss, grads)
 
+    def accumulate(carry: tuple[Any, Any], index: Array) -> tuple[tuple[Any, Any], Array]:
+        batch_stats, (loss, grads) = micro_step(carry[0], index)
+        return (batch_stats, jax.tree.map(jnp.add, carry[1], grads)), loss
+
     if options.accumulation == 1:
         batch_stats, (loss, grads) = micro_step(variables["batch_stats"], 0)
     else:
-        batch_stats, stacked = lax.scan(micro_step, variables["batch_stats"], jnp.arange(options.accumulation))
-        loss, grads = jax.tree.map(lambda array: array.mean(0), stacked)
+        start = variables["batch_stats"], jax.tree.map(jnp.zeros_like, variables["params"])
+        (batch_stats, totals), losses = lax.scan(accumulate, start, jnp.arange(options.accumulation))
+        loss, grads = losses.mean(), jax.tree.map(lambda total: total / options.accumulation, totals)
     if not options.sync_batch_norm:
         batch_stats = _mean_over_devices(batch_stats)
     return lax.pmean(loss, AXIS), _mean_over_devices(grads), batch_stats
@@ -135,13 +140,13 @@ def _step(
 
 def replicate(state: TrainState, devices: Sequence[jax.Device]) -> TrainState:
     """Places the state as the step returns it. Given host arrays first, the step would be compiled twice."""
-    return jax.device_put(state, NamedSharding(Mesh(np.array(devices), AXIS), PartitionSpec()))
+    return jax.device_put(state, NamedSharding(Mesh(np.array(devices), AXIS).local_mesh, PartitionSpec()))
 
 
 def make_step(
     network: Network, options: StepOptions, devices: Sequence[jax.Device]
 ) -> Callable[[TrainState, Batch, Progress], tuple[TrainState, Report]]:
-    """`step(state, batch, progress)`, with the batch as `lay_out` gives it. The state is donated."""
+    """`step(state, batch, progress)`, with this host's rows of `lay_out` as the batch. The state is donated."""
     return jax.pmap(
         functools.partial(_step, network, options),
         AXIS,

@@ -1,61 +1,21 @@
 """Whole runs of the tiny network: what they write, how they resume, and what they refuse."""
 
 import json
+import re
 import shutil
 import signal
+from types import SimpleNamespace
 
 import filelock
 import jax
 import pytest
-from tensorboardX.proto.event_pb2 import Event
 
 from dqpfp_jax import train
 from dqpfp_jax.cli import main
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.training import loop
 from dqpfp_jax.weights import load_weights
-
-STEPS = {}
-
-
-@pytest.fixture(autouse=True)
-def compile_each_step_once(monkeypatch):
-    make_step = loop.make_step
-
-    def cached(network, options, devices):
-        return STEPS.setdefault((repr(network), options, len(devices)), make_step(network, options, devices))
-
-    monkeypatch.setattr(loop, "make_step", cached)
-
-
-def logged(workdir):
-    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
-
-
-def outcome(workdir):
-    return (workdir / "weights.safetensors").read_bytes(), logged(workdir)
-
-
-def train_until(step, config, workdir, monkeypatch, number=signal.SIGTERM):
-    batch_at = loop.batch_at
-
-    def signalling(current, *args):
-        if current == step:
-            signal.raise_signal(number)
-        return batch_at(current, *args)
-
-    with monkeypatch.context() as patch, pytest.raises(loop.Interrupted, match=f"saved at step {step}"):
-        patch.setattr(loop, "batch_at", signalling)
-        train(config, workdir)
-
-
-def tensorboard_tags(workdir):
-    content, tags = next((workdir / "tensorboard").iterdir()).read_bytes(), set()
-    while content:
-        length = int.from_bytes(content[:8], "little")
-        tags |= {value.tag for value in Event.FromString(content[12 : 12 + length]).summary.value}
-        content = content[16 + length :]
-    return tags
+from tests.training.runs import logged, outcome, tensorboard_steps, train_until
 
 
 def test_a_run_learns_says_that_its_scenes_are_generated_and_keeps_its_records(config, tmp_path, capsys):
@@ -68,7 +28,7 @@ def test_a_run_learns_says_that_its_scenes_are_generated_and_keeps_its_records(c
     assert load_weights(tmp_path).on_generated_scenes
     assert json.loads((tmp_path / "config.json").read_text()) == config.to_dict()
     assert "stem/conv/kernel" in (tmp_path / "parameters.txt").read_text()
-    assert tensorboard_tags(tmp_path) >= {"loss", "learning_rate", "pictures_per_second", "samples"}
+    assert tensorboard_steps(tmp_path).keys() >= {"loss", "learning_rate", "pictures_per_second", "samples"}
     lines = logged(tmp_path)
     assert [line["step"] for line in lines] == list(range(1, 13))
     assert lines[-1]["loss"] < 0.85 * lines[0]["loss"]
@@ -105,12 +65,14 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(config, tmp_path, monk
     train(config, tmp_path / "run")
     assert "step 8 is damaged" in capsys.readouterr().err
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
+    assert sorted(path.name for path in checkpoints.iterdir()) == ["12", "3"]
+    assert tensorboard_steps(tmp_path / "run")["loss"] == [2, 3, 5, 10, 12]
 
 
 def test_a_checkpoint_resumes_on_another_number_of_devices(config, tmp_path, monkeypatch):
     train(config, tmp_path / "two")
     train_until(6, config, tmp_path / "mixed", monkeypatch)
-    monkeypatch.setattr(jax, "local_devices", lambda: jax.devices()[:1])
+    monkeypatch.setattr(jax, "devices", lambda: jax.local_devices()[:1])
     train(config, tmp_path / "mixed")
     two, mixed = ([line["loss"] for line in logged(tmp_path / name)] for name in ("two", "mixed"))
     assert mixed == pytest.approx(two, rel=1e-3)
@@ -187,3 +149,56 @@ def test_a_directory_in_use_or_with_foreign_weights_is_refused(config, tmp_path)
     with pytest.raises(InputError, match="of something else"):
         train(config, tmp_path)
     assert (tmp_path / "weights.safetensors").read_text() == "precious"
+
+
+def test_a_run_from_before_a_field_existed_resumes_and_prints_its_results(config, tmp_path, monkeypatch, capsys):
+    def forget_new_fields():
+        stored = json.loads((tmp_path / "config.json").read_text())
+        del stored["optimiser"]["backbone_factor"], stored["data"]["simulate_depth"]
+        del stored["profile_steps"], stored["degrade"], stored["remix"]
+        (tmp_path / "config.json").write_text(json.dumps(stored))
+
+    train_until(4, config, tmp_path, monkeypatch)
+    forget_new_fields()
+    results = train(config, tmp_path)
+    forget_new_fields()
+    assert train(config, tmp_path) == results
+    assert re.search(r"(?s)Resuming from step 4.*has finished", capsys.readouterr().out)
+    config.optimiser.backbone_factor = 0.5
+    with pytest.raises(InputError, match=r"backbone_factor: 1\.0 then, 0\.5 now"):
+        train(config, tmp_path)
+
+
+def test_someone_elses_config_is_not_taken_for_an_old_one(config, tmp_path):
+    (tmp_path / "config.json").write_text('{"seed": 0}')
+    with pytest.raises(InputError, match="a different run"):
+        train(config, tmp_path)
+    assert (tmp_path / "config.json").read_text() == '{"seed": 0}'
+
+
+def test_an_accelerators_lookahead_changes_nothing(config, tmp_path, monkeypatch):
+    config.data.holdout, config.data.scenes_per_epoch, config.epochs = 0.2, 24, 2
+    train(config, tmp_path / "in step")
+    ahead = loop.lookahead(SimpleNamespace(platform="gpu"))
+    monkeypatch.setattr(loop, "lookahead", lambda _: ahead)
+    train_until(5, config, tmp_path / "ahead", monkeypatch, lag=ahead[0])
+    train(config, tmp_path / "ahead")
+    assert outcome(tmp_path / "ahead") == outcome(tmp_path / "in step")
+
+
+def test_the_profile_holds_the_chosen_steps_and_may_be_asked_for_on_a_resume(config, tmp_path, monkeypatch):
+    train_until(3, config, tmp_path, monkeypatch)
+    config.profile_steps = "5-7"
+    train(config, tmp_path)
+    (trace,) = (tmp_path / "tensorboard").glob("plugins/profile/*/*.xplane.pb")
+    lines = [line for plane in jax.profiler.ProfileData.from_file(str(trace)).planes for line in plane.lines]
+    steps = [dict(event.stats)["step_num"] for line in lines for event in line.events if event.name == "train"]
+    assert sorted(steps) == [5, 6, 7]
+
+
+@pytest.mark.parametrize("steps", ["0-2", "7-5", "1,2", "-3", "12-13"])
+def test_steps_that_cannot_be_profiled_are_refused_at_once(config, tmp_path, steps):
+    config.profile_steps = steps
+    with pytest.raises(InputError, match="profile_steps"):
+        train(config, tmp_path / "run")
+    assert not (tmp_path / "run").exists()

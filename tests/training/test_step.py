@@ -1,51 +1,22 @@
 """The compiled step, on one device and on two."""
 
-import dataclasses
-import functools
+import re
 from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
-from jax.flatten_util import ravel_pytree
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dqpfp_jax import recipes
-from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.networks import random_variables
 from dqpfp_jax.settings import network_of
 from dqpfp_jax.training.devices import choose_devices
 from dqpfp_jax.training.loop import step_options
-from dqpfp_jax.training.step import AXIS, Progress, TrainState, gradients, lay_out, make_step, replicate
-
-BATCH = Scenes("step", 8, 32, seed=0).take(np.arange(8))
-
-
-def results(config, devices, batch=BATCH, **changes):
-    """The loss, gradient and running statistics, each as one float64 vector."""
-    network, options = network_of(config), dataclasses.replace(step_options(config), dtype="float64", **changes)
-    variables = jax.tree.map(np.float64, random_variables(network, seed=0))
-    batch = jax.tree.map(lambda rows: lay_out(rows, devices, options.accumulation), batch)
-    with jax.enable_x64():
-        function = jax.pmap(
-            functools.partial(gradients, network, options), AXIS, in_axes=(None, 0, None), out_axes=None
-        )
-        return [
-            np.asarray(ravel_pytree(jax.device_get(part))[0]) for part in function(variables, batch, jax.random.key(1))
-        ]
-
-
-def largest_gap(ours, reference):
-    return max(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(ours, reference, strict=True))
-
-
-@pytest.mark.parametrize("accumulation", [1, 2])
-def test_two_devices_give_the_gradients_of_one(config, accumulation):
-    assert largest_gap(*(results(config, devices, accumulation=accumulation) for devices in (2, 1))) < 1e-6
-
-
-@pytest.mark.slow
-def test_two_devices_give_dqpfpnet_the_gradients_of_one():
-    assert largest_gap(*(results(recipes.dqpfp(), devices) for devices in (2, 1))) < 1e-6
+from dqpfp_jax.training.step import Progress, TrainState, lay_out, make_step, replicate
+from tests.training.gradients import BATCH, largest_gap, results
 
 
 def test_rematerialisation_changes_nothing(config):
@@ -78,9 +49,27 @@ def test_the_step_donates_its_state_compiles_once_and_takes_its_noise_from_seed_
     assert sum(record.message.startswith("Compiling") and "uint8" in record.message for record in caplog.records) == 1
 
 
+def tpus(hosts):
+    return [SimpleNamespace(device_kind="TPU v4", platform="tpu", process_index=index % hosts) for index in range(8)]
+
+
 @pytest.mark.parametrize(("batch_size", "sync", "count"), [(10, True, 5), (16, True, 8), (8, False, 4), (11, True, 1)])
 def test_a_batch_takes_the_devices_that_share_it(config, batch_size, sync, count):
     config.batch_size, config.sync_batch_norm = batch_size, sync
-    used, line = choose_devices([SimpleNamespace(device_kind="TPU v4", platform="tpu")] * 8, config)
+    used, line = choose_devices(tpus(hosts=1), config)
     assert len(used) == count
     assert ("To use all 8" in line) == (count < 8)
+
+
+@given(micro_batch=st.integers(2, 40), accumulation=st.integers(1, 3), sync=st.booleans())
+def test_hosts_use_all_their_devices_or_name_sizes_that_would(micro_batch, accumulation, sync):
+    config = recipes.override(recipes.dqpfp(), {"accumulation": accumulation, "sync_batch_norm": sync})
+    sizes = [micro_batch * accumulation]
+    config.batch_size = sizes[0]
+    try:
+        choose_devices(tpus(hosts=2), config)
+    except InputError as refusal:
+        sizes = map(int, re.search(r"batch_size to (\d+), (\d+)", str(refusal)).groups())
+    for config.batch_size in sizes:
+        used, _ = choose_devices(tpus(hosts=2), config)
+        assert [device.process_index for device in used] == [0] * 4 + [1] * 4
