@@ -16,7 +16,7 @@ from dqpfp_jax.report.spreadsheets import Differences, spreadsheets
 from dqpfp_jax.report.style import STYLE, Plate
 from dqpfp_jax.report.tables import Table, Tables
 
-BETA_PICTURES = 3
+BETA_PICTURES = 2
 
 
 class Section(NamedTuple):
@@ -38,7 +38,7 @@ def build_report(tables: Tables, chosen: Sequence[Picture], worst: int) -> tuple
         study_plates = [plots.study_curves(findings), *_beta_plates(findings, chosen)] if findings.studies else []
         training = plots.training_curves(findings)
     overview = tables.overview() if len(sections) > 1 else None
-    study_tables = dict(zip(("depth-study-s", "depth-study-alpha"), tables.of_study(), strict=False))
+    study_tables = tables.of_study()
     narrow = {name: table for section in sections for name, table in section.tables.items()} | study_tables
     every_table = {"overview": overview, **narrow} if overview else narrow
 
@@ -87,7 +87,7 @@ def _sections(tables: Tables, differences: Differences, chosen: Sequence[Picture
 
 
 def _beta_plates(findings: Findings, chosen: Sequence[Picture]) -> list[Plate]:
-    studied = [(trial.test_set, trial.index) for trial in findings.trials]
+    studied = [(trial.test_set, trial.position) for trial in findings.trials]
     pictures = [(each, index) for each, index in chosen if isinstance(each, FullSet)] or studied[:BETA_PICTURES]
     trials = [Trial(*picture, next(other for other in reversed(studied) if other != picture)) for picture in pictures]
     methods = [each for each in findings.methods if each.runs and getattr(each.runs[0].network, "dpea", False)]

@@ -20,7 +20,7 @@ class Trial(NamedTuple):
     """A picture, and the one whose depth stands for another scene's."""
 
     test_set: FullSet
-    index: int  # type: ignore[assignment]
+    position: int
     other: tuple[FullSet, int]
 
 
@@ -47,7 +47,9 @@ def choose_trials(sets: Sequence[FullSet], count: int) -> list[Trial]:
     shuffled = [
         [(each, int(index)) for index in np.random.default_rng(0).permutation(len(each.stems))] for each in sets
     ]
-    pictures = [picture for turn in itertools.zip_longest(*shuffled) for picture in turn if picture][:count]
+    pictures: list[tuple[FullSet, int]] = [
+        picture for turn in itertools.zip_longest(*shuffled) for picture in turn if picture
+    ][:count]
     return [Trial(*picture, other) for picture, other in zip(pictures, pictures[1:] + pictures[:1], strict=True)]
 
 
@@ -58,6 +60,18 @@ def per_picture(records: np.ndarray, quantity: str) -> np.ndarray:
 
 def has_alpha(study: Study) -> bool:
     return not np.isnan(study[CLEAN]["alpha"]).any()
+
+
+def alpha_verdict(studies: Sequence[Study]) -> str:
+    """In words, what each degradation at full strength does to alpha. A rise or fall must be clear in every seed."""
+    by_verb: dict[str, list[str]] = {"falls": [], "rises": [], "does not clearly move": []}
+    for degradation, conditions in SERIES.items():
+        changes = [change(study, conditions[-1], "alpha") for study in studies]
+        falls, rises = all(each.high < 0 for each in changes), all(each.low > 0 for each in changes)
+        by_verb["falls" if falls else "rises" if rises else "does not clearly move"].append(
+            title_of(degradation).lower()
+        )
+    return "; ".join(f"{verb} with {', '.join(names)}" for verb, names in by_verb.items() if names)
 
 
 def change(study: Study, condition: Condition, quantity: str) -> Difference:

@@ -110,7 +110,7 @@ def _method_notes(method: Method, findings: Findings) -> Iterator[str]:
                 " and is not at hand to compare."
             )
         elif count:
-            yield f"{method.name} was trained on {count} of the {len(test_set.stems)} pictures of {test_set.name}."
+            yield f"{method.name} was trained on {count} of the {len(test_set.stems)} pictures of {test_set.name} (†)."
         if method.runs and isinstance(test_set, FullSet) and _was_read_otherwise(method.runs[0], test_set):
             yield (
                 f"{method.name} tested itself on other files of {test_set.name}, or with another --near or --zero,"

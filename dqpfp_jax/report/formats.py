@@ -1,6 +1,7 @@
 """Tables for the terminal, Markdown and LaTeX. Whatever a user named stays text in each."""
 
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 
 from dqpfp_jax.report.tables import Cell, Table
@@ -22,6 +23,7 @@ _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # or they would be read as part of a row's \\
 }
+_MOST_FLOATS = 16  # LaTeX can keep only so many waiting for a page.
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
 \usepackage[a4paper,margin=2cm]{geometry}
@@ -37,7 +39,7 @@ def as_text(table: Table) -> str:
     lines = _grid(table, str, lambda cell: f"{cell.value}{'*' * cell.is_marked} {cell.detail}")
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     rows = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-    return "\n".join(filter(None, [table.title, *rows, caption_of(table, "*")]))
+    return "\n".join(filter(None, [table.title, *rows, textwrap.fill(caption_of(table, "*"), 110)]))
 
 
 def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
@@ -55,7 +57,7 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
 
 def as_latex(table: Table) -> str:
     """A float that needs booktabs and graphicx. It shrinks if it is wider than the line."""
-    head, *body = _grid(table._replace(groups=()), _latex, _latex_cell)
+    head, *body = _grid(table._replace(groups=()), _latex, lambda cell: _latex_cell(cell, bool(table.groups)))
     lines = [r"\toprule"]
     if table.groups:
         span = len(table.headings) // len(table.groups)
@@ -70,6 +72,7 @@ def as_latex(table: Table) -> str:
             r"\centering",
             rf"\caption{{{_latex(f'{table.title}. {caption_of(table)}'.strip())}}}",
             r"\medskip",
+            *[r"\setlength{\tabcolsep}{3pt}"] * bool(table.groups),
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(head)}}}",
             *lines,
@@ -81,7 +84,10 @@ def as_latex(table: Table) -> str:
 
 
 def as_latex_document(tables: Sequence[Table], notes: Sequence[str]) -> str:
-    body = "\n".join([*(f"\\noindent {_latex(note)}\n" for note in notes), *map(as_latex, tables)])
+    floats = [
+        as_latex(table) + "\\clearpage\n" * (number % _MOST_FLOATS == 0) for number, table in enumerate(tables, 1)
+    ]
+    body = "\n".join([*(f"\\noindent {_latex(note)}\n" for note in notes), *floats])
     # pdfLaTeX stops at a character that it has no glyph for. Its number is shown instead.
     stand_ins = [
         rf"\ifdefined\DeclareUnicodeCharacter\ifcsname u8:\detokenize{{{character}}}\endcsname\else"
@@ -112,6 +118,9 @@ def _latex(text: str) -> str:
     return re.sub(r"([-,])(?=\1)", r"\1{}", escaped)  # no ligatures
 
 
-def _latex_cell(cell: Cell) -> str:
+def _latex_cell(cell: Cell, is_stacked: bool) -> str:
     value, detail = (re.sub(r"[-+]", r"$\g<0>$", _latex(text)) for text in (cell.value, cell.detail))
-    return (rf"\textbf{{{value}}}" if cell.is_marked else value) + (rf" {{\footnotesize {detail}}}" if detail else "")
+    value = rf"\textbf{{{value}}}" if cell.is_marked else value
+    if detail and is_stacked:
+        return rf"\begin{{tabular}}[t]{{@{{}}l@{{}}}}{value}\\[-3pt]\scriptsize {detail}\end{{tabular}}"
+    return rf"{value} {{\footnotesize {detail}}}" if detail else value

@@ -1,5 +1,6 @@
 """Figures that are rows of pictures: each method's maps, and DPEA's beta."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 
@@ -17,7 +18,7 @@ from dqpfp_jax.report.style import WIDTH, Plate, finish
 BETA_CONDITIONS = {"": CLEAN, "other scene": Condition("other_scene", 1.0)}
 _BETA_COLOURS = "viridis"
 _WIDEST_TILE, _NARROWEST_TILE, _GAP = 1.4, 0.7, 0.04  # inches
-_LETTERS_PER_INCH = 15
+_LETTER_POINTS = 112  # An inch holds about this many letters, times their size in points.
 
 
 def map_grid(rows: Sequence[tuple[str, list[Tile]]], name: str, caption: str) -> Plate:
@@ -28,10 +29,10 @@ def beta_grid(method: Method, trials: Sequence[Trial], name: str) -> Plate:
     from dqpfp_jax.report.study import degraded_outputs  # loads JAX
 
     cases = [(condition, trial) for trial in trials for condition in BETA_CONDITIONS.values()]
-    labels = [label or trial.test_set.stems[trial.index] for trial in trials for label in BETA_CONDITIONS]
+    labels = [label or trial.test_set.stems[trial.position] for trial in trials for label in BETA_CONDITIONS]
     rows = []
     for label, (_, trial), (depth, output) in zip(labels, cases, degraded_outputs(method.runs[0], cases), strict=True):
-        picture = picture_tile(trial.test_set, trial.index)
+        picture = picture_tile(trial.test_set, trial.position)
         betas = np.moveaxis(np.asarray(output.gates["beta"]), -1, 0)
         gates = [
             Tile(
@@ -45,7 +46,7 @@ def beta_grid(method: Method, trials: Sequence[Trial], name: str) -> Plate:
     width, height = figure.get_size_inches()
     bar = figure.add_axes((1 - 2 / width, -0.14 / height, 1.9 / width, 0.07 / height))
     figure.colorbar(ScalarMappable(Normalize(0, 1), _BETA_COLOURS), bar, orientation="horizontal", label="Beta")
-    caption = f"Where DPEA of {first_run_name(method)} lets depth through: with a picture's own depth, then another's."
+    caption = f"{first_run_name(method)}: where DPEA lets depth through, with a picture's own depth and with another's."
     return finish(figure, name, caption)
 
 
@@ -64,20 +65,8 @@ def _grid(rows: Sequence[tuple[str, list[Tile]]]) -> Figure:
             axes.imshow(tile.pixels, cmap="gray", vmin=0, vmax=255, interpolation="none")
             axes.set_axis_off()
             if number == 0:
-                axes.set_title(_wrapped(tile.label, width), fontsize=7.5, pad=3)
-        middle = (bottom + height / 2) / size[1]
-        figure.text(
-            -_GAP / size[0],
-            middle,
-            _wrapped(label, 1.3 * height),
-            size=6,
-            rotation=90,
-            ha="right",
-            va="center",
-            ma="center",
-        )
+                axes.set_title(textwrap.fill(tile.label, int(_LETTER_POINTS * width / 7)), fontsize=7, pad=3)
+        middle, points = (bottom + height / 2) / size[1], np.clip(_LETTER_POINTS * height / len(label), 4, 6.5)
+        fitting = textwrap.fill(label, math.ceil(_LETTER_POINTS * height / points))
+        figure.text(-_GAP / size[0], middle, fitting, size=points, rotation=90, ha="right", va="center", ma="center")
     return figure
-
-
-def _wrapped(text: str, inches: float) -> str:
-    return textwrap.fill(text, max(6, int(inches * _LETTERS_PER_INCH)))

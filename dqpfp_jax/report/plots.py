@@ -1,8 +1,10 @@
 """Precision-recall and F-measure curves, training curves, and the depth study."""
 
+import math
+
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from dqpfp_jax.report.conditions import SERIES, has_alpha, per_picture, title_of
 from dqpfp_jax.report.findings import Findings
@@ -24,7 +26,8 @@ def threshold_curves(findings: Findings, test_set: PictureSet, name: str) -> Pla
     left.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.005))
     right.set(xlabel="Threshold", ylabel="F-measure", xlim=(0, 255))
     for axes in (left, right):
-        axes.set_ylim(max(0, axes.get_ylim()[0]), 1.005)
+        lowest_peak = min(np.max(line.get_ydata()) for line in axes.lines)
+        axes.set_ylim(max(0, math.floor(10 * lowest_peak - 3) / 10), 1.005)  # The curves' ends would squeeze the rest.
         axes.set_title(test_set.name)
         axes.grid()
     add_legend(figure, {each: each.name + "†" * bool(results[each].trained_on) for each in results}, findings.methods)
@@ -37,12 +40,17 @@ def training_curves(findings: Findings) -> Plate | None:
     axes, labels = figure.subplots(), {}
     for method in findings.methods:
         for losses in filter(len, (run.losses() for run in method.runs)):
-            means = [part.mean(axis=0) for part in np.array_split(losses, min(len(losses), _LOSS_POINTS))]
-            axes.plot(*np.transpose(means), linewidth=1, **line_style(method, findings.methods))
+            window = math.ceil(len(losses) / _LOSS_POINTS)
+            means = losses[len(losses) % window :].reshape(-1, window, 2).mean(axis=1)
+            axes.plot(*means.T, linewidth=1, **line_style(method, findings.methods))
             labels[method] = method.name
     if not labels:
         return None
-    axes.set(xlabel="Step", ylabel="Training loss", xlim=(0, None), ylim=(0, None))
+    axes.set(xlabel="Step", ylabel="Training loss", xlim=(0, None), yscale="log")
+    bottom, top = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if top > 5 * bottom else MaxNLocator(5))
+    axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid()
     add_legend(figure, labels, findings.methods)

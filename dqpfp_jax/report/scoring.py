@@ -1,15 +1,13 @@
 """Maps to per-picture records, and records to the scores of a set."""
 
 import dataclasses
-import itertools
-import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 
 from dqpfp_jax.data.pairing import refuse
+from dqpfp_jax.data.threads import map_in_threads
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.report.saved import RECORD
 from dqpfp_jax.scores import PictureScores, score_map, summarise
@@ -18,8 +16,6 @@ from dqpfp_jax.scores.summary import PairLoader
 PAPERS_SCORES = ("s_measure", "max_f", "max_e", "mae")
 LOWER_IS_BETTER = {"mae"}
 _FIELDS = [field.name for field in dataclasses.fields(PictureScores)]
-_THREADS = min(os.cpu_count() or 1, 8)
-_CHUNK = 32
 
 
 def score_records(pairs: Iterable[PairLoader], *, weighted: bool = True) -> Iterator[np.ndarray]:
@@ -35,14 +31,12 @@ def score_records(pairs: Iterable[PairLoader], *, weighted: bool = True) -> Iter
             return error
         return np.array(tuple(getattr(scores, name, np.nan) for name in RECORD.names or ()), RECORD)
 
-    pairs, problems = iter(pairs), []
-    with ThreadPoolExecutor(_THREADS) as pool:
-        while results := list(pool.map(score, itertools.islice(pairs, _CHUNK))):
-            for result in results:
-                if isinstance(result, InputError):
-                    problems.append(str(result))
-                elif not problems:
-                    yield result
+    problems = []
+    for result in map_in_threads(score, pairs):
+        if isinstance(result, InputError):
+            problems.append(str(result))
+        elif not problems:
+            yield result
     refuse(problems)
 
 

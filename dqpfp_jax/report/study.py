@@ -27,7 +27,7 @@ def study_run(run: Run, trials: Sequence[Trial], saved: SavedScores) -> dict[Con
     keys = {test_set: run.keys(test_set) for test_set in {trial.test_set for trial in trials}}
 
     def key(condition: Condition, trial: Trial) -> str:
-        return f"{keys[trial.test_set][trial.index]} {condition} {keys[trial.other[0]][trial.other[1]]}"
+        return f"{keys[trial.test_set][trial.position]} {condition} {keys[trial.other[0]][trial.other[1]]}"
 
     def compute(positions: list[int]) -> Iterator[np.ndarray]:
         chosen = [cases[position] for position in positions]
@@ -36,7 +36,7 @@ def study_run(run: Run, trials: Sequence[Trial], saved: SavedScores) -> dict[Con
         def pairs() -> Iterator[PairLoader]:
             for (_, trial), (_, output) in zip(chosen, degraded_outputs(run, chosen), strict=True):
                 alphas.append(output.gates.get("alpha", np.nan))
-                yield functools.partial(map_and_mask, np.asarray(output.logits), trial.test_set, trial.index)
+                yield functools.partial(map_and_mask, np.asarray(output.logits), trial.test_set, trial.position)
 
         records = score_records(pairs(), weighted=False)
         for number, record in enumerate(tqdm(records, f"Degrading, {run.path.name}", len(chosen), False, disable=None)):
@@ -61,10 +61,10 @@ def degraded_outputs(run: Run, cases: Sequence[tuple[Condition, Trial]]) -> Iter
 
 def _inputs(condition: Condition, trial: Trial, size: int) -> tuple[np.ndarray, np.ndarray]:
     dataset, (other_set, other_index) = trial.test_set.dataset(size), trial.other
-    rgb, depth, _ = (array[0] for array in dataset.take(np.array([trial.index])))
+    rgb, depth, _ = (array[0] for array in dataset.take(np.array([trial.position])))
     other = other_set.dataset(size).take(np.array([other_index])).depth[0]
     # The picture is the seed, so that every strength and every network gets the same pattern.
-    rng = np.random.default_rng(int(dataset.decoded.facts[trial.index].digest, 16))
+    rng = np.random.default_rng(int(dataset.decoded.facts[trial.position].digest, 16))
     return rgb, degrade(depth, *condition, rng=rng, other=other)
 
 

@@ -1,13 +1,13 @@
 """The report's tables, before they take any format."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from dqpfp_jax.report import published
 from dqpfp_jax.report.bootstrap import FEWEST_PICTURES, RESAMPLES, Difference, paired_difference
-from dqpfp_jax.report.conditions import CLEAN, SERIES, change, has_alpha, per_picture, title_of
+from dqpfp_jax.report.conditions import CLEAN, SERIES, alpha_verdict, change, has_alpha, per_picture, title_of
 from dqpfp_jax.report.findings import Findings, Result
 from dqpfp_jax.report.methods import Method
 from dqpfp_jax.report.scoring import LOWER_IS_BETTER
@@ -81,40 +81,40 @@ class Tables:
         title += _flagged(self.reference.name, results[self.reference])
         return Table(title, self._headings(), rows, caption, "the interval excludes 0")
 
-    def of_study(self) -> Iterator[Table]:
+    def of_study(self) -> dict[str, Table]:
         """What each degradation at full strength does to S, and to alpha."""
-        count = len(self.findings.trials)
-        studies = {
-            method.run_name(run): self.findings.studies[run]
-            for method in self.findings.methods
-            for run in method.runs
-            if run in self.findings.studies
-        }
-        gated = {name: study for name, study in studies.items() if has_alpha(study)}
-        for quantity, title, chosen in (("s_measure", "S", studies), ("alpha", "alpha", gated)):
-            rows = [
-                Row(
-                    name,
-                    [
-                        Cell(f"{per_picture(study[CLEAN], quantity).mean():.{self.decimals}f}"),
-                        *(
-                            self._difference(change(study, each[-1], quantity))._replace(detail="")
-                            for each in SERIES.values()
-                        ),
-                    ],
-                )
-                for name, study in chosen.items()
+        studies = self.findings.studies
+        methods = [method for method in self.findings.methods if method.runs and studies]
+        gated = [method for method in methods if has_alpha(studies[method.runs[0]])]
+        tables = {"depth-study-s": self._study("s_measure", "S", methods, [])} if methods else {}
+        if gated:
+            remarks = ["Alpha is averaged over the five levels."] + [
+                f"In {method.name}, it {alpha_verdict([studies[run] for run in method.runs])}."
+                for method in gated
+                if len(self.findings.trials) >= FEWEST_PICTURES
             ]
-            caption = "Alpha is averaged over the five levels. " * (quantity == "alpha")
-            caption += "Each degradation is at full strength."
-            if rows:
-                yield Table(
-                    f"Depth study, {count} pictures: {title} with clean depth, and its change",
-                    ["Clean", *map(title_of, SERIES)],
-                    rows,
-                    caption if count >= FEWEST_PICTURES else f"{caption} {_interval_caption(count)}",
-                    "the paired 95 % interval over pictures excludes 0",
-                )
+            tables["depth-study-alpha"] = self._study("alpha", "alpha", gated, remarks)
+        return tables
+
+    def _study(self, quantity: str, title: str, methods: list[Method], remarks: list[str]) -> Table:
+        count, rows = len(self.findings.trials), []
+        for method in methods:
+            results = [self.findings.results[trial.test_set][method] for trial in self.findings.trials]
+            for run in method.runs:
+                study = self.findings.studies[run]
+                changes = [self._difference(change(study, each[-1], quantity)) for each in SERIES.values()]
+                clean = Cell(f"{per_picture(study[CLEAN], quantity).mean():.{self.decimals}f}")
+                label = method.run_name(run) + "†" * any(result.trained_on for result in results)
+                rows.append(Row(label, [clean, *(cell._replace(detail="") for cell in changes)]))
+        caption = ["Each degradation is at full strength.", *[_interval_caption(count)] * (count < FEWEST_PICTURES)]
+        caption += ["† Trained on pictures of these sets."] * any(row.label.endswith("†") for row in rows)
+        return Table(
+            f"Depth study, {count} pictures: {title} with clean depth, and its change",
+            ["Clean", *map(title_of, SERIES)],
+            rows,
+            " ".join(caption + remarks),
+            "the paired 95 % interval over pictures excludes 0",
+        )
 
     def _headings(self) -> list[str]:
         return [HEADINGS[score] for score in self.scores]
@@ -133,6 +133,12 @@ class Tables:
             f"{method.name} was trained on generated scenes."
             for method in methods
             if method.runs and method.runs[0].on_generated_scenes
+        ]
+        caption += [
+            f"{method.name} may have been trained on pictures of {test_set.name}."
+            for test_set in sets
+            for method, result in self.findings.results[test_set].items()
+            if result.trained_on is None
         ]
         if any(quoted):
             cells = [Cell(f"{value:.{published.DECIMALS}f}") if value else ABSENT for value in quoted]
