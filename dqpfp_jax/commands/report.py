@@ -34,8 +34,8 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     saved = SavedScores()
     findings = measure(list(methods.values()), sets, args.study, saved)
     files, text = build_report(Tables(findings, args.scores, methods[reference], args.decimals), chosen, args.worst)
-    print(text)
     write_files(args.out, files)
+    print(text)
     print(f"\nScored {saved.computed:,} maps, and reused the scores of {saved.reused:,}.")
     print(f"Report: {args.out / 'index.html'}")
     return 0

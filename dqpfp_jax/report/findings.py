@@ -70,9 +70,9 @@ def measure(methods: Sequence[Method], sets: Sequence[PictureSet], study_size: i
             from dqpfp_jax.report.study import study_run  # loads JAX
 
             findings.studies[run] = study_run(run, findings.trials, saved)
-    findings.notes += [f"{each.name} is left out: no method covers it." for each in sets if each not in scored]
     findings.notes += [note for method in methods for note in _method_notes(method, findings)]
     findings.notes += [note for test_set in scored for note in _set_notes(test_set)]
+    findings.notes += [note for test_set in sets for note in _gap_notes(test_set, methods)]
     return findings
 
 
@@ -102,9 +102,8 @@ def _method_notes(method: Method, findings: Findings) -> Iterator[str]:
     if method.runs and (start := method.runs[0].settings.get("initial_weights")):
         yield f"{method.name} started from other weights, {start}, whose training pictures are not checked."
     for test_set, results in findings.results.items():
-        if method not in results:
-            yield f"{method.name} is not scored on {test_set.name}: {method.sources[0].gap(test_set)}."
-        elif (count := results[method].trained_on) is None:
+        count = results[method].trained_on if method in results else 0
+        if count is None:
             yield (
                 f"{method.name} may have been trained on pictures of {test_set.name}: a training set had a like name,"
                 " and is not at hand to compare."
@@ -116,6 +115,12 @@ def _method_notes(method: Method, findings: Findings) -> Iterator[str]:
                 f"{method.name} tested itself on other files of {test_set.name}, or with another --near or --zero,"
                 " so its results.json differs."
             )
+
+
+def _gap_notes(test_set: PictureSet, methods: Sequence[Method]) -> Iterator[str]:
+    gaps = {method.name: method.sources[0].gap(test_set) for method in methods}
+    for gap in filter(None, dict.fromkeys(gaps.values())):
+        yield f"{test_set.name} has no scores for {', '.join(name for name in gaps if gaps[name] == gap)}: {gap}."
 
 
 def _was_read_otherwise(run: "Run", test_set: FullSet) -> bool:

@@ -65,7 +65,8 @@ def _grid(rows: Sequence[tuple[str, list[Tile]]]) -> Figure:
             axes.imshow(tile.pixels, cmap="gray", vmin=0, vmax=255, interpolation="none")
             axes.set_axis_off()
             if number == 0:
-                axes.set_title(textwrap.fill(tile.label, int(_LETTER_POINTS * width / 7)), fontsize=7, pad=3)
+                title = tile.label.replace(", seed ", ", seed\N{NO-BREAK SPACE}")
+                axes.set_title(textwrap.fill(title, int(_LETTER_POINTS * width / 7)), fontsize=7, pad=3)
         middle, points = (bottom + height / 2) / size[1], np.clip(_LETTER_POINTS * height / len(label), 4, 6.5)
         fitting = textwrap.fill(label, math.ceil(_LETTER_POINTS * height / points))
         figure.text(-_GAP / size[0], middle, fitting, size=points, rotation=90, ha="right", va="center", ma="center")

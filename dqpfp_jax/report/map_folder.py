@@ -28,7 +28,7 @@ class MapFolder:
             self._maps[test_set], _ = match_stems(masks, list_images(folder), "map")
             if missing := [stem for stem in masks if stem not in self._maps[test_set]]:
                 examples = ", ".join(missing[:3]) + (", ..." if len(missing) > 3 else "")
-                self._gaps[test_set] = f"it lacks {len(missing)} of the {len(masks)} maps ({examples})"
+                self._gaps[test_set] = f"{len(missing)} of the {len(masks)} maps are missing ({examples})"
         if not self._maps:
             found = ", ".join(child.name for child in subfolders(path)[:8]) or "nothing"
             raise InputError(
@@ -38,7 +38,7 @@ class MapFolder:
 
     def gap(self, test_set: PictureSet) -> str:
         """Why it cannot be scored on this set, if it cannot. A score on part of a set would compare with nothing."""
-        return self._gaps.get(test_set, "") if test_set in self._maps else "it has no maps for that set"
+        return self._gaps.get(test_set, "") if test_set in self._maps else "no folder of maps has that name"
 
     def keys(self, test_set: PictureSet) -> list[str]:
         """All that each picture's scores depend on."""

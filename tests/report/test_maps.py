@@ -86,8 +86,8 @@ def test_a_method_is_scored_on_a_whole_set_or_not_at_all(root, tabulate, write_p
     assert [cell.value for cell in rows_of(tables, "B")["poor"]] == ["n/a"] * 4
     assert not any(cell.is_marked for cell in rows_of(tables, "B")["good"])
     assert tables.findings.notes == [
-        "C is left out: no method covers it.",
-        "poor is not scored on B: it lacks 1 of the 12 maps (7).",
+        "B has no scores for poor: 1 of the 12 maps are missing (7).",
+        "C has no scores for good, poor: no folder of maps has that name.",
     ]
 
 
@@ -171,7 +171,7 @@ def test_namesakes_are_told_apart_by_their_paths(root, tabulate):
         ("good --test GT --picture A/99", "no test set has the picture"),
         (". --test GT", "name each of them"),
         ("flat --test GT", "could be for either"),
-        ("flat --test GT/A", "lacks 10 of the 12 maps"),
+        ("flat --test GT/A", "10 of the 12 maps are missing"),
         ("flat --test blank", "reads as empty"),
     ],
 )
