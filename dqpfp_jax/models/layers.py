@@ -117,5 +117,7 @@ class SeparableConv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, mode: Mode) -> Array:
+        if not mode.train:  # or XLA fuses the decoder's resizes and concatenation into one scalar loop
+            x = lax.optimization_barrier(x)
         x = ConvBN(x.shape[-1], 3, self.activation, depthwise=True, name="depthwise")(x, mode)
         return ConvBN(self.features, 1, self.activation, name="pointwise")(x, mode)

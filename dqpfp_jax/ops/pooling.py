@@ -1,9 +1,13 @@
 """Pooling, with PyTorch's windows."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+
+from dqpfp_jax.ops.fusion import stored
 
 
 def global_mean(x: Array) -> Array:
@@ -17,13 +21,30 @@ def maximum(x: Array, axis: int) -> Array:
     `max`'s own gradient looks for the element that equals the maximum. XLA may compute `x` again for that, rounding
     differently, and then none does and the gradient is lost.
     """
+    x = stored(x)
     return jnp.where(jax.nn.one_hot(x.argmax(axis), x.shape[axis], dtype=bool, axis=axis), x, 0).sum(axis)
 
 
 def halve_by_max(x: Array) -> Array:
     """2 x 2 max-pooling of an even height and width."""
     batch, height, width, channels = x.shape
-    return maximum(maximum(x.reshape(batch, height // 2, 2, width // 2, 2, channels), 4), 2)
+    x = stored(x).reshape(batch, height // 2, 2, width // 2, 2, channels)
+    return _larger(_larger(x, axis=4), axis=2)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _larger(pairs: Array, axis: int) -> Array:
+    return jnp.maximum(*jnp.unstack(pairs, axis=axis))
+
+
+def _larger_backward(axis: int, pairs: Array, dy: Array) -> tuple[Array]:
+    """Comparing the two with each other, and not with their maximum, always finds a winner."""
+    first, second = jnp.split(pairs, 2, axis)
+    is_winner = (first < second) == lax.broadcasted_iota(np.int32, pairs.shape, axis).astype(bool)
+    return (jnp.where(is_winner, jnp.expand_dims(dy, axis), 0),)
+
+
+_larger.defvjp(lambda pairs, axis: (_larger(pairs, axis), pairs), _larger_backward)
 
 
 def adaptive_mean(x: Array, size: tuple[int, ...]) -> Array:

@@ -5,9 +5,10 @@ import operator
 
 import jax
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from dqpfp_jax.ops.formulation import is_tuned
+from dqpfp_jax.ops.fusion import stored
 from dqpfp_jax.ops.sums import at_least_float32
 
 
@@ -20,7 +21,7 @@ def resize(x: Array, size: tuple[int, ...]) -> Array:
     # The rows go where the array is large, since a whole row is one contiguous run.
     for axis in (2, 1) if size[0] > x.shape[1] else (1, 2):
         x = _interpolate(x, axis, x.shape[axis], size[axis - 1])
-    return x
+    return stored(x)
 
 
 def _weights(old: int, new: int) -> np.ndarray:
@@ -33,7 +34,7 @@ def _sparse_product(matrix: np.ndarray, x: Array, axis: int) -> Array:
     """Multiplies along `axis`, reading only the few columns of each row that are not zero."""
     columns = np.argsort(matrix == 0, axis=1, kind="stable")[:, : np.count_nonzero(matrix, axis=1).max()]
     weights = np.take_along_axis(matrix, columns, axis=1)
-    wide = at_least_float32(lax.optimization_barrier(x))
+    wide = at_least_float32(stored(x))
     others = [other for other in range(x.ndim) if other != axis]
     terms = (
         wide.take(column, axis, mode="clip") * np.expand_dims(weight.astype(wide.dtype), others)

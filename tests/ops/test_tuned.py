@@ -15,6 +15,7 @@ from jax.tree_util import Partial
 from dqpfp_jax.ops.batch_norm import batch_norm
 from dqpfp_jax.ops.convolution import convolve
 from dqpfp_jax.ops.formulation import formulation, is_tuned
+from dqpfp_jax.ops.fusion import stored
 from dqpfp_jax.ops.noise import uniform
 from dqpfp_jax.ops.pooling import adaptive_mean, halve_by_max, maximum
 from dqpfp_jax.ops.resize import resize
@@ -87,6 +88,12 @@ def test_dense(shape, size, stride, dilation):
     assert_tuned_is_plain(function, normal(2, *shape, 3), normal(size, size, 3, 4))
 
 
+@settings(max_examples=16)
+@given(*map(st.sampled_from, [(3, 6, 16), (1, 2, 16, 33), (1, 5, 16), (1, 3, 7)]))
+def test_dense_and_pointwise_with_pixels_side_by_side(width, channels, features, size):
+    assert_tuned_is_plain(convolve, normal(2, 5, width, channels), normal(size, size, channels, features))
+
+
 @pytest.mark.parametrize(("channels", "stride", "dilation"), [(1, 1, 1), (6, 1, 2), (6, 2, 1)])
 def test_pointwise(channels, stride, dilation):
     function = functools.partial(convolve, stride=stride, dilation=dilation)
@@ -152,6 +159,17 @@ def test_maxima_are_the_librarys():
     x = normal(2, 6, 4, 3)
     assert_agree(value_and_gradients(halve_by_max, x), value_and_gradients(lambda x: nn.max_pool(x, (2, 2), (2, 2)), x))
     assert_agree(value_and_gradients(lambda x: maximum(x, 3), x), value_and_gradients(lambda x: x.max(3), x))
+
+
+def test_a_tie_goes_to_the_first_as_in_pytorch():
+    gradient = jax.grad(lambda x: halve_by_max(x).sum())(np.ones((1, 2, 2, 1), np.float32))
+    assert gradient.ravel().tolist() == [1, 0, 0, 0]
+
+
+def test_storing_changes_no_bit_of_a_value_or_its_gradient():
+    x = normal(2, 3, 4, 5)
+    for ours, plain in zip(value_and_gradients(stored, x), value_and_gradients(lambda x: x, x), strict=True):
+        np.testing.assert_array_equal(ours, plain)
 
 
 @pytest.mark.parametrize(("length", "bins"), [(16, 2), (16, 3), (16, 6), (2, 6)])
