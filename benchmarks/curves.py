@@ -5,6 +5,7 @@ Needs matplotlib and the `torch` extra.
 """
 
 import argparse
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +25,8 @@ from dqpfp_jax.pytorch.convert import to_twin
 from dqpfp_jax.pytorch.losses import total_loss
 from dqpfp_jax.pytorch.specimens import Pictures
 from dqpfp_jax.settings import network_of
-from dqpfp_jax.training.step import Progress, StepOptions, TrainState, lay_out, make_step, replicate
+from dqpfp_jax.training.loop import schedule_of, step_options
+from dqpfp_jax.training.step import Progress, TrainState, lay_out, make_step, replicate
 from dqpfp_jax.weights.imagenet import with_imagenet_backbones
 
 WINDOW = 20  # steps in a mean
@@ -32,21 +34,11 @@ SIDES = ("JAX", "PyTorch")
 
 
 def jax_losses(config: ConfigDict, variables: Variables, batches: Sequence[Batch]) -> Iterator[float]:
-    schedule = config.optimiser.to_dict()
-    options = StepOptions(
-        config.loss,
-        config.side_loss,
-        augment=False,
-        clip=schedule.pop("clip"),
-        dtype="float32",
-        accumulation=1,
-        sync_batch_norm=True,
-        remat=False,
-    )
+    options = dataclasses.replace(step_options(config), augment=False)
     train_step = make_step(network_of(config), options, jax.devices()[:1])
     state = replicate(TrainState.starting_from(variables), jax.devices()[:1])
     for step, batch in enumerate(batches):
-        rate = scheduled_rate(step, steps=len(batches), steps_per_epoch=1, **schedule)
+        rate = scheduled_rate(step, steps=len(batches), steps_per_epoch=1, **schedule_of(config))
         progress = Progress(np.uint32(config.seed), np.uint32(step), np.float32(rate))
         state, report = train_step(state, Batch(*(lay_out(rows, 1, 1) for rows in batch)), progress)
         yield float(report.loss)

@@ -23,6 +23,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument(
         "--aspect", default=DepthOptions.aspect, choices=CHOICES["aspect"], help="stretch accepts other aspect ratios"
     )
+    parser.add_argument("--simulate-depth", action="store_true", help="accept a training set that has no depth")
     parser.add_argument("--size", type=int, default=256, help="decode at this size, which training then finds cached")
     parser.add_argument("--sheet", type=Path, metavar="FILE", help="draw a contact sheet into this .png or .jpg file")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -33,7 +34,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         parser.error("--sheet must name a .png or .jpg file")
 
     options = DepthOptions(arguments.near, arguments.zero, arguments.aspect)
-    report, datasets = _check(arguments.dataset, arguments.size, options)
+    report, datasets = _check(arguments.dataset, arguments.size, options, need_depth=not arguments.simulate_depth)
     print(json.dumps(report, indent=2) if arguments.json else _format_report(report))
     if arguments.sheet and datasets:
         arguments.sheet.parent.mkdir(parents=True, exist_ok=True)
@@ -41,12 +42,14 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     return 0 if report["ok"] else 1
 
 
-def _check(spec: str, size: int, options: DepthOptions) -> tuple[dict[str, Any], list[StoredDataset]]:
+def _check(
+    spec: str, size: int, options: DepthOptions, *, need_depth: bool
+) -> tuple[dict[str, Any], list[StoredDataset]]:
     surveys, datasets, problems = [], [], []
     try:
         splits = {
             split: [inspect_dataset(triples, size=size, options=options) for triples in found]
-            for split, found in find_splits(spec).items()
+            for split, found in find_splits(spec, need_depth=need_depth).items()
         }
         datasets = [dataset for found in splits.values() for dataset in found]
         surveys = [survey(dataset, split) for split, found in splits.items() for dataset in found]
@@ -72,22 +75,27 @@ def _format_report(report: dict[str, Any]) -> str:
 def _format_survey(found: dict[str, Any]) -> str:
     count = str(found["count"])
     if standard := found["standard"]:
-        count += (
-            f" (the standard {standard['name']}: {', '.join(f'{n} {key}' for key, n in standard['counts'].items())})"
-        )
-    near = "unclear" if found["near_source"] == "masks" and found["near_from_masks"] != found["near"] else found["near"]
+        counts = (f"{n} {'in all' if key == 'full' else key}" for key, n in standard["counts"].items())
+        count += f" (the standard {standard['name']}: {', '.join(counts)})"
     rows = [
         ("layout", found["layout"]),
         ("triples", count),
         ("pictures", _format_tally(found["picture_sizes"])),
-        ("depth", f"{_format_tally(found['depth_kinds'])}; {_format_tally(found['depth_sizes'])}"),
-        ("holes", "{mean:.1%} on average, {max:.1%} at most".format(**found["holes"])),
-        ("near", f"{near}{', as set' if found['near_source'] == 'set' else ''}: {found['near_evidence']}"),
+        *([("depth", "none, so it will be simulated")] if found.get("simulated_depth") else _depth_rows(found)),
         ("masks", _format_tally(found["mask_encodings"])),
         *(("note", note) for note in found["notes"]),
     ]
     half = "" if found["split"] == "full" else f", {found['split']} half"
     return f"{found['name']}{half} ({found['location']})\n" + "".join(f"  {key:<9} {text}\n" for key, text in rows)
+
+
+def _depth_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
+    near = "unclear" if found["near_source"] == "masks" and found["near_from_masks"] != found["near"] else found["near"]
+    return [
+        ("depth", f"{_format_tally(found['depth_kinds'])}; {_format_tally(found['depth_sizes'])}"),
+        ("holes", "{mean:.1%} on average, {max:.1%} at most".format(**found["holes"])),
+        ("near", f"{near}{', as set' if found['near_source'] == 'set' else ''}: {found['near_evidence']}"),
+    ]
 
 
 def _format_tally(tally: dict[str, int]) -> str:

@@ -126,8 +126,8 @@ def _from_pillow(label: str, image: Image.Image) -> Raster:
         with _LAZY_LOADING:
             image.load()
             orientation = _orientation(image)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{label} is damaged, or its file was closed before it was read ({error})") from error
+    except Exception as error:  # of any kind, as from a file
+        raise InputError(f"{label} is damaged, or its file was closed before it was read ({error!r})") from error
     return _raster(label, turn(_pillow_pixels(image), orientation), orientation)
 
 

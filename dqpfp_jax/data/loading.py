@@ -34,12 +34,12 @@ def inspect_dataset(triples: Triples, *, size: int, options: DepthOptions) -> St
     return StoredDataset(triples, decode_cached(triples, size=size, options=options), options)
 
 
-def find_splits(spec: str) -> dict[str, list[Triples]]:
+def find_splits(spec: str, *, need_depth: bool = True) -> dict[str, list[Triples]]:
     """All that a list holds: its datasets under "train" and "test", or under "full" if it is not divided."""
     splits: dict[str, list[Triples]] = {}
     for split in get_args(Split):
         try:
-            splits[split] = find_triples(spec, split)
+            splits[split] = find_triples(spec, split, need_depth=need_depth)
         except MissingHalfError:
             if split == "test" and not splits:
                 raise
@@ -56,7 +56,7 @@ def find_triples(spec: str, split: Split, *, need_depth: bool = True) -> list[Tr
     if need_depth and (lacking := [triples.location for triples in found if not triples.has_depth]):
         raise InputError(
             f"{lacking[0]} has no folder of depth: expected RGB, depth and GT or the like. Pictures without depth"
-            " serve only to train on, with --config.data.simulate_depth."
+            " serve only to train on, with --config.data.simulate_depth (--simulate-depth in dqpfp check)."
         )
     for identity, count in Counter(triples.identity for triples in found).items():
         if count > 1:

@@ -12,7 +12,6 @@ from dqpfp_jax.data.stored import StoredDataset
 def survey(dataset: StoredDataset, split: str) -> dict[str, Any]:
     """Facts as JSON. `problems` stop training; `notes` do not, and are worth a look."""
     facts = dataset.decoded.facts
-    holes = [each.holes for each in facts] or [0.0]
     standard = standard_counts(dataset.name)
     return {
         **dataset.describe(),
@@ -21,13 +20,21 @@ def survey(dataset: StoredDataset, split: str) -> dict[str, Any]:
         "layout": dataset.triples.layout,
         "standard": standard and {"name": standard[0], "counts": standard[1]},
         "picture_sizes": _tally(each.picture_size for each in facts),
+        **(_of_depth(dataset) if dataset.triples.has_depth else {}),
+        "mask_encodings": _tally(each.mask_encoding for each in facts),
+        "notes": _notes(dataset, standard),
+        "problems": dataset.problems(),
+    }
+
+
+def _of_depth(dataset: StoredDataset) -> dict[str, Any]:
+    facts = dataset.decoded.facts
+    holes = [each.holes for each in facts] or [0.0]
+    return {
         "depth_sizes": _tally(each.depth_size for each in facts),
         "depth_kinds": _tally(each.depth_kind for each in facts),
         "holes": {"mean": sum(holes) / len(holes), "max": max(holes)},
         "near_evidence": str(dataset.evidence),
-        "mask_encodings": _tally(each.mask_encoding for each in facts),
-        "notes": _notes(dataset, standard),
-        "problems": dataset.problems(),
     }
 
 
@@ -44,7 +51,9 @@ def _notes(dataset: StoredDataset, standard: tuple[str, dict[str, int]] | None) 
     stems_by_remark = {
         "in no name list, and so not used": dataset.triples.unlisted,
         "with an empty mask": [stem for stem, facts in by_stem if facts.is_mask_empty],
-        "with flat or wholly missing depth": [stem for stem, facts in by_stem if facts.is_depth_flat],
+        "with flat or wholly missing depth": [
+            stem for stem, facts in by_stem if facts.is_depth_flat and dataset.triples.has_depth
+        ],
         "with the object clearly behind its background": [
             stem for stem, facts in by_stem if towards_near * (facts.contrast or 0) < -MIN_CONTRAST
         ],

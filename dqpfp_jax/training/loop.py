@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -45,6 +46,11 @@ def step_options(config: ConfigDict) -> StepOptions:
     return StepOptions(**{field.name: settings[field.name] for field in dataclasses.fields(StepOptions)})
 
 
+def schedule_of(config: ConfigDict) -> dict[str, Any]:
+    """The settings of `scheduled_rate`."""
+    return {name: value for name, value in config.optimiser.items() if name not in ("clip", "backbone_factor")}
+
+
 def lookahead(device: jax.Device) -> tuple[int, int]:
     """How many steps are sent before a report is read, and how many batches are built early.
 
@@ -59,7 +65,7 @@ def run_steps(
     """Trains from `start` to the recipe's last step."""
     network, steps = network_of(config), config.epochs * sources.steps_per_epoch
     take_step = make_step(network, step_options(config), devices)
-    schedule = {name: value for name, value in config.optimiser.items() if name not in ("clip", "backbone_factor")}
+    schedule = schedule_of(config)
     steps_ahead, batches_ahead = lookahead(devices[0])
     build_batch = functools.partial(batch_at, config=config, stream=sources.stream, devices=len(devices))
     batches = prefetched(build_batch, range(start.step, steps), ahead=batches_ahead)

@@ -42,11 +42,14 @@ def open_sources(config: ConfigDict) -> Sources:
     if named:
         if not data.allow_overlap:
             refuse_overlap(named, tests)
+        is_simulated = ["simulated_depth" in each.describe() for each in named]
+        if data.holdout and any(is_simulated):
+            raise InputError("config.data.holdout scores on real depth. Set it to 0 for pictures that have none.")
         stream, held_out = hold_out(named, math.ceil(data.holdout * sum(map(len, named))))
         if len(stream) < 2:
             raise InputError(f"training needs two pictures or more, and {data.train} leaves it {len(stream)}")
         steps_per_epoch = math.ceil(len(stream) / config.batch_size)
-        rounds, lacks_depth = config.epochs, stream.spread(["simulated_depth" in each.describe() for each in named])
+        rounds, lacks_depth = config.epochs, stream.spread(is_simulated)
     else:
         steps_per_epoch = math.ceil(data.scenes_per_epoch / config.batch_size)
         stream = Scenes("generated training", config.epochs * steps_per_epoch * config.batch_size, size, config.seed)
