@@ -18,6 +18,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import machine, rows
+from benchmarks.arguments import positive
 from benchmarks.bench import Bench
 from benchmarks.race import Pace, race
 from benchmarks.results import Result, failed, result_of
@@ -96,24 +97,18 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("rows", metavar="ROW", nargs="*", help=f"{', '.join(EVERYTHING)}; by default all but train-ops")
     add("--json", action="store_true", help="print one JSON object, and the tables on stderr")
-    add("--repeats", type=_positive, help="turns for each side; by default 5, or as many as take it 5 seconds")
+    add("--repeats", type=positive, help="turns for each side; by default 5, or as many as take it 5 seconds")
     add("--peers", type=_settings, help=f"only these of the peer's settings, with commas: {', '.join(rows.SETTINGS)}")
     add("--dtype", choices=("float32", "bfloat16"), help="for training; by default float32, and on a GPU both")
-    add("--batch-size", type=_positive, help="for training")
-    add("--image-size", type=_positive, help="of the network's input")
-    add("--picture", type=_positive, nargs=2, default=(640, 480), metavar=("WIDTH", "HEIGHT"), help="of the files")
-    add("--count", type=_positive, help="of files or maps")
+    add("--batch-size", type=positive, help="for training")
+    add("--image-size", type=positive, help="of the network's input")
+    add("--picture", type=positive, nargs=2, default=(640, 480), metavar=("WIDTH", "HEIGHT"), help="of the files")
+    add("--count", type=positive, help="of files or maps")
     args = parser.parse_intermixed_args(argv)
     if unknown := [name for name in args.rows if name not in EVERYTHING]:
         parser.error(f"there is no row {unknown[0]!r}. Choose from {', '.join(EVERYTHING)}.")
     args.rows = args.rows or [name for name in EVERYTHING if name not in rows.ON_REQUEST]
     return args
-
-
-def _positive(text: str) -> int:
-    if not text.isdigit() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def _settings(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The training step, and the host's part in feeding it."""
 
 import itertools
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,10 @@ from dqpfp_jax.models.networks import random_variables
 from dqpfp_jax.ops.formulation import formulation
 from dqpfp_jax.process import tune_process
 from dqpfp_jax.settings import network_of
+from dqpfp_jax.training.batches import batch_at
+from dqpfp_jax.training.checks import check_config
 from dqpfp_jax.training.devices import choose_devices
-from dqpfp_jax.training.loop import batch_at, step_options
+from dqpfp_jax.training.loop import step_options
 from dqpfp_jax.training.sources import open_sources
 from dqpfp_jax.training.step import Progress, TrainState, make_step, replicate
 
@@ -26,11 +29,11 @@ def recipe_fields(changes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     yield recipes.fields(_config(changes))
 
 
-def bare_steps(changes: Mapping[str, Any], steps: int) -> Iterator[float]:
+def bare_steps(changes: Mapping[str, Any], steps: int, most_devices: int | None = None) -> Iterator[float]:
     """The step that `train.py` takes: the batch's transfer, augmentation, loss, gradient, clipping and Adam."""
     config = _config(changes)
     tune_process(save_memory=config.remat)
-    network, (devices, _) = network_of(config), choose_devices(jax.local_devices(), config)
+    network, (devices, _) = network_of(config), choose_devices(jax.local_devices()[:most_devices], config)
     state = replicate(TrainState.starting_from(random_variables(network, config.seed)), devices)
     batch = batch_at(0, config, Scenes("benchmark", config.batch_size, config.image_size, seed=0), len(devices))
     step, numbers = make_step(network, step_options(config), devices), itertools.count()
@@ -41,6 +44,14 @@ def bare_steps(changes: Mapping[str, Any], steps: int) -> Iterator[float]:
                 state, report = step(state, batch, progress)
             jax.block_until_ready(state)
             yield float(report.loss)
+
+
+def steps_on_devices(changes: Mapping[str, Any], steps: int, count: int, on_cpu: bool) -> Iterator[float]:
+    """XLA's CPU devices share all cores, so one would be as fast as several unless the process is held to `count`."""
+    if on_cpu:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
+        jax.config.update("jax_num_cpu_devices", count)
+    return bare_steps(changes, steps, count)
 
 
 def host_batches(changes: Mapping[str, Any], folder: Path) -> Iterator[None]:
@@ -54,4 +65,6 @@ def host_batches(changes: Mapping[str, Any], folder: Path) -> Iterator[None]:
 
 
 def _config(changes: Mapping[str, Any]) -> ConfigDict:
-    return recipes.override(recipes.recipe(changes["recipe"]), dict(changes))
+    config = recipes.override(recipes.recipe(changes["recipe"]), dict(changes))
+    check_config(config)
+    return config

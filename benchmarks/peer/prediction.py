@@ -3,7 +3,9 @@
 python -m benchmarks.peer.prediction RGB DEPTH OUT STATE_DICT SIZE SETTING DEVICE
 """
 
+import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +21,7 @@ from dqpfp_jax.data.inputs import DepthOptions, Inputs, Source, read_inputs
 from dqpfp_jax.pytorch import DQPFPNet
 from dqpfp_jax.pytorch.layers import ConvBN
 
-FOLDER_BATCH = {"cpu": 4, "cuda": 20}
+GPU_BATCH = 20
 
 
 class Logits(nn.Module):
@@ -62,7 +64,9 @@ class TwinPredictor:
         if self._setting == "torchscript":
             square = (self._size, self._size)
             blank = Inputs(np.zeros((*square, 3), np.uint8), np.zeros(square, np.uint16), square)
-            return torch.jit.freeze(torch.jit.trace(network, self.tensors([blank]), check_trace=False))
+            with warnings.catch_warnings(action="ignore"):  # that the trace holds for one size only
+                traced = torch.jit.trace(network, self.tensors([blank]), check_trace=False)
+            return torch.jit.optimize_for_inference(traced)
         return network
 
 
@@ -85,9 +89,12 @@ def forward_passes(
 
 
 def predict_folder(rgb: Path, depth: Path, out: Path, state_dict: Path, size: int, setting: str, device: str) -> None:
-    """Plain takes one picture at a time. The others take batches, and read and write on all cores."""
-    files = sorted(rgb.iterdir())
-    batch_size = 1 if setting == "plain" else FOLDER_BATCH[device]
+    """Plain takes one picture at a time. Otherwise a GPU takes batches, and each core of a CPU its own picture."""
+    files, is_tuned = sorted(rgb.iterdir()), setting != "plain"
+    batch_size = GPU_BATCH if is_tuned and device != "cpu" else 1
+    if is_tuned:
+        cv2.setNumThreads(0)
+        torch.set_num_threads(1)
     predictor = TwinPredictor(state_dict, size, setting, device, batch_size)
     out.mkdir()
 
@@ -97,18 +104,19 @@ def predict_folder(rgb: Path, depth: Path, out: Path, state_dict: Path, size: in
     def write(file: Path, logits: np.ndarray, inputs: Inputs) -> None:
         cv2.imwrite(str(out / f"{file.stem}.png"), cv2.convertScaleAbs(_probabilities(logits, inputs), alpha=255))
 
-    if setting == "plain":
-        for file in files:
-            inputs = read(file)
-            write(file, predictor.logits(*predictor.tensors([inputs]))[0], inputs)
-        return
-    cv2.setNumThreads(0)
-    with ThreadPoolExecutor() as pool:
-        # Everything is read first, since threads beside the network's own would stall its barriers.
-        everything = list(pool.map(read, files))
-        batches = [everything[start : start + batch_size] for start in range(0, len(files), batch_size)]
-        logits = [each for batch in batches for each in predictor.logits(*predictor.tensors(batch)).copy()]
-        list(pool.map(write, files, logits, everything))
+    def predict(file: Path) -> None:
+        inputs = read(file)
+        write(file, predictor.logits(*predictor.tensors([inputs]))[0], inputs)
+
+    with ThreadPoolExecutor(os.cpu_count() if is_tuned else 1) as pool:
+        if batch_size == 1:
+            predict(files[0])  # alone, since it may compile
+            list(pool.map(predict, files[1:]))
+        else:
+            everything = list(pool.map(read, files))
+            batches = (everything[start : start + batch_size] for start in range(0, len(files), batch_size))
+            logits = (each for batch in batches for each in predictor.logits(*predictor.tensors(batch)))
+            list(pool.map(write, files, logits, everything))
 
 
 def _load(state_dict: Path) -> nn.Module:

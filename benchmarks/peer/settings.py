@@ -4,7 +4,7 @@ plain          eager, as the papers ran it
 eager          fused Adam; for prediction, inference mode and BatchNorm folded into the convolutions
 channels-last  the same, in that memory format
 compiled       channels last under `torch.compile`; frozen for prediction, and with CUDA graphs on a GPU
-torchscript    for prediction only: channels last, traced and frozen
+torchscript    for prediction only: channels last, traced, and through `optimize_for_inference`
 """
 
 from collections.abc import Callable
