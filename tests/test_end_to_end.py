@@ -110,6 +110,7 @@ def test_the_weights_describe_themselves(run):
     [
         ({"format_version": 2}, "Upgrade dqpfp-jax"),
         ({"network": "Other"}, "cannot follow"),
+        ({"model": {"activation": "other"}}, "cannot follow"),
         ({"model": {"dqpw": False}}, "extra: batch_stats/dqpw"),
         ({"preprocessing": {"image_size": 32}}, "needs preprocessing"),
     ],
@@ -119,6 +120,8 @@ def test_weights_that_would_be_misread_are_refused(run, tmp_path, change, messag
     safetensors.numpy.save_file(arrays, tmp_path / "changed", {"dqpfp_jax": json.dumps(description_of(run) | change)})
     with pytest.raises(InputError, match=message):
         load_weights(tmp_path / "changed")
+    with pytest.raises(InputError, match=message):
+        Predictor(tmp_path / "changed", keep_trace=True)
 
 
 def test_cut_off_weights_are_refused(run, tmp_path):

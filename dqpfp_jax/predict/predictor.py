@@ -1,6 +1,5 @@
 """`Predictor`: paths, arrays or Pillow images in, and probabilities out."""
 
-import functools
 import os
 from collections.abc import Sequence
 from typing import Any, overload
@@ -13,8 +12,8 @@ from dqpfp_jax.data.decoding import Raster, Source, decode
 from dqpfp_jax.data.inputs import HOW_TO_CHOOSE_NEAR, DepthOptions, prepare_inputs
 from dqpfp_jax.data.threads import map_in_threads
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.predict.maps import predict_logits, to_probabilities
-from dqpfp_jax.predict.traces import kept_trace
+from dqpfp_jax.predict.compiling import compiled, compiled_from_kept_trace
+from dqpfp_jax.predict.maps import to_probabilities
 from dqpfp_jax.weights import STARTER, Weights, load_weights
 
 Map = NDArray[np.float32]
@@ -29,13 +28,11 @@ class Predictor:
     """
 
     def __init__(self, weights: str | os.PathLike | Weights | None = None, *, keep_trace: bool = False) -> None:
-        self.weights = (
-            weights if isinstance(weights, Weights) else load_weights(STARTER if weights is None else weights)
-        )
-        self._variables = jax.device_put(self.weights.variables)
-        self._logits = (
-            kept_trace(self.weights) if keep_trace else functools.partial(predict_logits, self.weights.network)
-        )
+        if not isinstance(weights, Weights):
+            weights = load_weights(STARTER if weights is None else weights, check_fit=not keep_trace)
+        self.weights = weights
+        self._variables = jax.device_put(weights.variables)
+        self._logits = compiled_from_kept_trace(weights) if keep_trace else compiled(weights.network)
 
     @overload
     def __call__(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from onnxscript import ir
+from onnx import numpy_helper
 from onnxscript import opset18 as op
 from torch import Tensor, nn
 
@@ -16,7 +16,7 @@ from dqpfp_jax.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from dqpfp_jax.pytorch.convert import to_twin
 from dqpfp_jax.weights import Weights
 
-FLAT = 1e-6  # depth that varies by less than this share of its size holds only rounding
+FLAT = 1e-5  # depth that varies by less than this share of its size holds only rounding
 
 
 class Deployed(nn.Module):
@@ -53,6 +53,7 @@ def onnx_model(weights: Weights) -> bytes:
                 torch.ops.aten.upsample_bilinear2d.vec: _resize,
                 torch.ops.aten.adaptive_avg_pool2d.default: _adaptive_mean,
             },
+            dynamo=True,
             verbose=False,
         )
     assert program is not None
@@ -81,7 +82,7 @@ def _adaptive_mean(x: Any, size: Sequence[int]) -> Any:
 
 
 def _constant(values: Any, dtype: type) -> Any:
-    return op.Constant(value=ir.tensor(np.ascontiguousarray(values, dtype)))
+    return op.Constant(value=numpy_helper.from_array(np.ascontiguousarray(values, dtype)))
 
 
 @contextlib.contextmanager

@@ -22,6 +22,7 @@ WEIGHTS_FILE = "weights.safetensors"  # in a run's directory
 STARTER = Path(__file__).with_name("starter.safetensors")
 FORMAT_VERSION = 1
 METADATA_KEY = "dqpfp_jax"  # one key, since safetensors writes several in a random order
+CANNOT_FOLLOW = "has a description that this version cannot follow"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,8 +73,8 @@ def _halved(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float16) if is_kernel_in_range else array
 
 
-def load_weights(path: str | os.PathLike = STARTER) -> Weights:
-    """Reads a weights file, or the one in a run's directory."""
+def load_weights(path: str | os.PathLike = STARTER, *, check_fit: bool = True) -> Weights:
+    """Reads a weights file, or the one in a run's directory. `check_fit` takes most of the time."""
     file = epath.Path(path).expanduser()
     if file.suffix in (".pt", ".pth"):
         raise InputError(f"{file} is for PyTorch. Convert it first, with dqpfp export --to jax.")
@@ -88,15 +89,27 @@ def load_weights(path: str | os.PathLike = STARTER) -> Weights:
         if (version := description["format_version"]) > FORMAT_VERSION:
             raise InputError(f"{file} has format version {version}. Upgrade dqpfp-jax to read it.")
         network = NETWORKS[description["network"]](**description["model"])
-        shapes = flatten_dict(variable_shapes(network), sep="/")
         image_size, training = description["preprocessing"]["image_size"], description["training"]
     except (KeyError, TypeError, json.JSONDecodeError) as error:
-        raise InputError(f"{file} has a description that this version cannot follow: {error}") from error
+        raise InputError(f"{file} {CANNOT_FOLLOW}: {error}") from error
     if description["preprocessing"] != _preprocessing(image_size):
         raise InputError(f"{file} needs preprocessing that this version does not have: {description['preprocessing']}")
-    require_match(arrays, shapes, f"{file} does not fit its own network")
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise InputError(f"{file} holds NaN or infinity, so it would give no usable map")
     variables = unflatten_dict({key: array.astype(np.float32) for key, array in arrays.items()}, sep="/")
-    return Weights(network, variables, image_size, training)
+    weights = Weights(network, variables, image_size, training)
+    if check_fit:
+        require_fit(weights, str(file))
+    return weights
+
+
+def require_fit(weights: Weights, label: str) -> None:
+    """Names the variables that the network lacks, needs, or has in another shape."""
+    try:
+        shapes = flatten_dict(variable_shapes(weights.network), sep="/")
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{label} {CANNOT_FOLLOW}: {error}") from error
+    require_match(flatten_dict(weights.variables, sep="/"), shapes, f"{label} does not fit its own network")
 
 
 def holds_weights(path: str | os.PathLike) -> bool:

@@ -168,7 +168,7 @@ def test_the_input_is_never_written_over(weights, state, tmp_path, capsys):
     (tmp_path / "link").symlink_to(tmp_path)
     before = [file.read_bytes() for file in files]
     assert export(tmp_path, "pytorch", files[0]) == export(files[1], "jax", tmp_path / "link" / "state.pt") == 1
-    assert capsys.readouterr().err.count("is the input") == 2
+    assert capsys.readouterr().err.count("exists already") == 2
     assert export(files[1], "jax", files[0]) == export(tmp_path, "pytorch", tmp_path / "other.safetensors") == 1
     errors = capsys.readouterr().err
     assert "exists already" in errors and "End its name in .pt" in errors

@@ -1,0 +1,17 @@
+import dataclasses
+
+import pytest
+
+from dqpfp_jax import Predictor
+from dqpfp_jax.weights import load_weights
+
+
+@pytest.fixture(scope="package")
+def small_weights():
+    """The starter's variables on a small input, marked as trained on either polarity."""
+    return dataclasses.replace(load_weights(), image_size=64, training={"config": {"degrade": {"inversion": 0.5}}})
+
+
+@pytest.fixture(scope="package")
+def predictor(small_weights):
+    return Predictor(small_weights)

@@ -1,0 +1,123 @@
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import ExifTags, Image, PngImagePlugin
+
+from dqpfp_jax.cli import main
+from dqpfp_jax.data.decoding import decode
+from dqpfp_jax.predict import views
+
+ALL_VIEWS = ("--masks", "--cutouts", "--overlays")
+
+
+@pytest.fixture
+def predict(predictor, monkeypatch):
+    """The command, around a predictor that is compiled already."""
+    monkeypatch.setattr("dqpfp_jax.commands.predict.Predictor", lambda *_, **__: predictor)
+    return lambda rgb, depth, out, *flags: main(["predict", str(rgb), str(depth), f"--out={out}", *flags])
+
+
+@pytest.fixture
+def folders(write_scenes, tmp_path):
+    write_scenes(tmp_path, 6)
+    return tmp_path / "RGB", tmp_path / "depth", tmp_path / "out"
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_every_view_is_upright_and_at_full_size(predict, predictor, folders, tmp_path):
+    _, depth, out = folders
+    upright = np.asarray(Image.open(folders[0] / "0.png").resize((400, 300)))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(upright)).save(tmp_path / "phone.png", exif=exif)
+    probabilities = predictor(upright, depth / "0.png")
+    threshold = (probabilities.min() + probabilities.max()) / 2
+    assert predict(tmp_path / "phone.png", depth / "0.png", out, *ALL_VIEWS, f"--threshold={threshold}") == 0
+
+    grey, mask, cutout, overlay = (np.asarray(Image.open(out / view / "phone.png")) for view in ("", *views.VIEWS))
+    np.testing.assert_array_equal(grey, np.rint(255 * probabilities).astype(np.uint8), strict=True)
+    np.testing.assert_array_equal(mask, np.where(grey > 255 * threshold, 255, 0))
+    inside, far_outside = mask > 0, cv2.dilate(mask, np.ones((5, 5))) == 0
+    assert inside.any() and far_outside.any()
+    np.testing.assert_array_equal(cutout[inside, :3], upright[inside])
+    np.testing.assert_array_equal(overlay[far_outside], upright[far_outside])
+    assert (overlay != upright).any(axis=2)[inside].mean() > 0.99
+
+
+@given(
+    arrays(np.uint8, (5, 7)),
+    st.sampled_from([(5, 7), (5, 7, 3)]).flatmap(lambda shape: arrays(np.uint8, shape)),
+    st.floats(0.01, 0.99),
+)
+def test_a_cutout_follows_the_mask_and_holds_nothing_of_the_background(grey, pixels, threshold):
+    picture, before = decode(pixels, "picture"), pixels.copy()
+    mask, cutout, overlay = (view(picture, grey, threshold) for view in views.VIEWS.values())
+    alpha = cutout[..., 3]
+    assert (alpha[mask > 0] >= 127).all() and (alpha[mask == 0] <= 128).all()
+    assert (alpha[grey == 255] == 255).all() and not cutout[grey <= 127 * threshold].any()
+    assert overlay.shape == (5, 7, 3) and np.array_equal(pixels, before)
+
+
+def test_a_cutout_shows_nothing_that_the_picture_hid():
+    rgba = np.array([[[9, 9, 9, 255], [9, 9, 9, 0]]], np.uint8).repeat(5, axis=0)
+    assert views.cutout(decode(rgba, "picture"), np.full((5, 2), 255, np.uint8), 0.5)[0].tolist() == [
+        [9, 9, 9, 255],
+        [0] * 4,
+    ]
+
+
+def test_every_kind_of_bad_pair_is_named_and_the_rest_are_written(predict, folders, capsys):
+    rgb, depth, out = folders
+    (depth / "0.png").unlink()
+    (rgb / "1.png").write_bytes((rgb / "1.png").read_bytes()[:99])
+    shutil.copy(depth / "5.png", depth / "2.bmp")
+    shutil.copy(depth / "5.png", depth / "spare.png")
+    assert predict(*folders, "--masks") == 1
+    errors = capsys.readouterr().err
+    for problem in ("0.png has no depth", "1.png is truncated", "2.bmp and 2.png", "spare.png has no picture"):
+        assert errors.count(problem) == 1
+    assert sorted(contents(out)) == [folder / f"{stem}.png" for folder in (out, out / "masks") for stem in "345"]
+
+
+def test_with_no_pair_at_all_nothing_is_made(predict, folders, tmp_path, capsys):
+    (tmp_path / "empty").mkdir()
+    assert predict(folders[0], tmp_path / "empty", folders[2]) == 1
+    assert "0.png has no depth" in capsys.readouterr().err and not folders[2].exists()
+
+
+def test_only_its_own_files_are_replaced_and_never_an_input(predict, folders, tmp_path, capsys):
+    rgb, depth, out = folders
+    assert predict(*folders, *ALL_VIEWS) == predict(*folders, *ALL_VIEWS) == 0
+    (tmp_path / "link").symlink_to(out / "cutouts")
+    shutil.copy(tmp_path / "GT" / "4.png", out / "masks")
+    before = contents(tmp_path)
+    assert predict(tmp_path / "link", depth, out, "--cutouts") == predict(rgb, out, out) == 1
+    assert capsys.readouterr().err.count("is an input") == 2
+    assert predict(*folders, "--masks") == predict(rgb, depth, rgb) == 1
+    assert capsys.readouterr().err.count("not a map that dqpfp wrote") == 2
+    assert contents(tmp_path) == before
+
+
+def test_a_map_that_pillow_signed_is_replaced(predict, folders):
+    folders[2].mkdir()
+    signature = PngImagePlugin.PngInfo()
+    signature.add_text("Software", "dqpfp-jax")
+    Image.new("L", (2, 2)).save(folders[2] / "0.png", pnginfo=signature)
+    assert predict(*folders) == 0
+    with Image.open(folders[2] / "0.png") as written:
+        assert (written.size, written.text) == ((80, 60), {"Software": "dqpfp-jax"})
+
+
+@pytest.mark.parametrize("threshold", ["0", "128", "nan"])
+def test_the_threshold_is_a_probability(predict, folders, threshold, capsys):
+    with pytest.raises(SystemExit):
+        predict(*folders, f"--threshold={threshold}")
+    assert "between 0 and 1" in capsys.readouterr().err
