@@ -92,22 +92,23 @@ def starter() -> ConfigDict:
     """DQPFPNet from pictures and masks alone, for any sensor. It made the weights that are shipped."""
     changes = {
         "recipe": "starter",
-        "epochs": 24,
-        "optimiser.learning_rate": 3e-3,
-        "optimiser.backbone_factor": 0.07,
+        "image_size": 224,
+        "epochs": 32,
+        "optimiser.learning_rate": 8e-3,
+        "optimiser.backbone_factor": 0.04,
         "optimiser.warmup_steps": 50,
         "data.simulate_depth": True,
         "remix.zoom": 0.5,
-        "remix.transplant": 0.15,
+        "remix.transplant": 0.12,
         "remix.distractors": 0.35,
-        "remix.camouflage": 0.15,
+        "remix.camouflage": 0.08,
         "degrade.misalignment": 0.2,
         "degrade.blur": 0.3,
         "degrade.holes": 0.2,
         "degrade.noise": 0.3,
         "degrade.other_scene": 0.05,
         "degrade.inversion": 0.5,
-        "degrade.none": 0.12,
+        "degrade.none": 0.2,
     }
     return override(dqpfp(), changes)
 

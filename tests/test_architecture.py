@@ -1,6 +1,7 @@
 """What may import what."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,17 +9,9 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "dqpfp_jax"
-ROWS = [
-    {"errors", "files", "allocator"},
-    {"data", "ops"},
-    {"scores", "augment", "models", "optimiser", "process"},
-    {"losses", "recipes"},
-    {"weights", "settings"},
-    {"pytorch", "predict"},
-    {"evaluate", "export"},
-    {"training", "report"},
-    {"commands", "cli", "__init__"},
-]
+PAGE = (PACKAGE.parent / "docs" / "architecture.md").read_text().partition("\n## ")[0]
+ROWS = [set(re.findall(r"`(\w+)/?`", cell)) for cell in re.findall(r"^\| (`.*?) \|", PAGE, re.MULTILINE)]
+ROWS[-1].add("__init__")
 
 
 def test_each_row_imports_only_from_the_rows_above():

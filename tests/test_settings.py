@@ -11,6 +11,7 @@ from dqpfp_jax import recipes
 from dqpfp_jax.cli import main
 from dqpfp_jax.optimiser import scheduled_rate
 from dqpfp_jax.settings import parse_config
+from dqpfp_jax.training.loop import schedule_of
 from dqpfp_jax.training.workdir import default_workdir
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -74,7 +75,7 @@ def test_each_experiment_has_a_directory_of_its_own():
     ],
 )
 def test_the_papers_schedules(name, expected):
-    schedule = {key: value for key, value in recipes.recipe(name).optimiser.items() if key != "clip"}
+    schedule = schedule_of(recipes.recipe(name))
     rates = [scheduled_rate(step, steps=100, steps_per_epoch=7, **schedule) for step in range(100)]
     np.testing.assert_allclose(rates, expected(np.arange(100)), rtol=1e-4)
     warmed = [scheduled_rate(step, steps=100, steps_per_epoch=7, **schedule | {"warmup_steps": 4}) for step in range(6)]

@@ -55,7 +55,7 @@ def loader(folder: Path, batch_size: int, size: int, *, tuned: bool, device: str
 def _random_motion(size: int) -> np.ndarray:
     """Flip, crop and rotation as one resampling."""
     cropped, degrees = random.uniform(0, 0.06), random.uniform(-15, 15) * (random.random() < 0.2)
-    motion = cv2.getRotationMatrix2D((size / 2, size / 2), degrees, 1 / (1 - cropped))
+    motion = np.asarray(cv2.getRotationMatrix2D((size / 2, size / 2), degrees, 1 / (1 - cropped)), float)
     motion[:, 2] += [random.uniform(-0.5, 0.5) * cropped * size for _ in range(2)]
     return motion @ [[-1, 0, size - 1], [0, 1, 0], [0, 0, 1]] if random.random() < 0.5 else motion
 

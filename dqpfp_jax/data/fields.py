@@ -22,11 +22,13 @@ def displaced(plane: Plane, down: Plane, right: Plane) -> Plane:
     """Each pixel is read from that far away."""
     places = np.arange(len(plane), dtype=np.float32)
     rows, columns = places[:, None] + down * len(plane), places + right * len(plane)
-    moved = cv2.remap(plane, *np.float32([columns, rows]), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    moved = cv2.remap(
+        plane, columns.astype(np.float32), rows.astype(np.float32), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
     return np.asarray(moved, np.float32)
 
 
-def stretched(plane: Plane) -> Plane:
+def stretched(plane: np.ndarray) -> Plane:
     """To 0..1. A flat plane is all 0."""
     low, span = plane.min(), np.ptp(plane)
     return (plane - low) / span if span > 1e-6 else np.zeros_like(plane)

@@ -53,7 +53,7 @@ def _relief(regions: NDArray[np.uint8], rng: Generator, deviation: float) -> Pla
     """A depth for each region, with edges that are sharp in some places and melt in others."""
     steps = (deviation * rng.standard_normal(256, np.float32))[regions]
     melted = (smooth_noise(rng, SIDE, 4) + rng.uniform(0, 1)).clip(0, 1)
-    return steps + melted * (blurred(steps, 0.03) - steps)
+    return np.asarray(steps + melted * (blurred(steps, 0.03) - steps), np.float32)
 
 
 def _bumps(rng: Generator, most: float) -> Plane:

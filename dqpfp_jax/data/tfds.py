@@ -123,7 +123,7 @@ def open_copy(name: str, split: Split) -> list[Triples]:
 
 def _examples(triples: Triples, start: int) -> Iterator[tuple[int, dict[str, bytes]]]:
     for index, stem in enumerate(triples.stems[start : start + _SHARD_LENGTH], start):
-        contents = (read_file(file).content for file in triples.files(index))
+        contents = (read_file(file).content for file in filter(None, triples.files(index)))
         yield index, {"stem": os.fsencode(stem), **dict(zip(_FILES, contents, strict=True))}
 
 

@@ -21,4 +21,4 @@ def _stored(x: Array) -> Array:
     return jnp.where(one > 0, quotient, quotient[(0,) * x.ndim] / one)
 
 
-_stored.defjvp(lambda primals, tangents: (_stored(*primals), *tangents))
+_stored.defjvp(lambda primals, tangents: (_stored(*primals), tangents[0]))

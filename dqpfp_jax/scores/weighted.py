@@ -11,6 +11,8 @@ BLUR_RADIUS = 3
 BLUR_KERNEL = cv2.getGaussianKernel(2 * BLUR_RADIUS + 1, 5, cv2.CV_64F)
 HALF_DISTANCE = 5  # A false alarm d pixels from the foreground weighs 2 - 0.5^(d / 5).
 FAR = 24 * HALF_DISTANCE  # Taking that weight for 2 from here on moves the score by less than 3e-8.
+# By squared distance, which is whole. OpenCV's root can differ in its last bit from one call to the next.
+DISCOUNTS = 0.5 ** (np.sqrt(np.arange(FAR**2 + 1)) / HALF_DISTANCE)
 
 RIM_SQUARED = 2 * BLUR_RADIUS**2  # The blur reaches no background farther than the root of this from the foreground.
 RIM = math.isqrt(RIM_SQUARED)
@@ -43,7 +45,7 @@ def weighted_f(comparison: Comparison) -> float:
     distance = cv2.distanceTransform(background, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
     alarms = saliency * background > 0
-    discounts = np.exp(np.minimum(distance[alarms], FAR) * (math.log(0.5) / HALF_DISTANCE))
+    discounts = DISCOUNTS.take(np.rint(np.minimum(distance[alarms], FAR) ** 2).astype(np.intp))
     false_alarms = 2 * comparison.counts[0] @ values - (values.take(saliency[alarms]) * discounts).sum()
 
     box = _around(foreground, BLUR_RADIUS)

@@ -151,7 +151,7 @@ def test_options_are_validated(option):
         (RGB / 64 - 2, "not normalised"),
         (RGB * np.nan, "values from nan"),
         (RGB.astype(complex), "complex"),
-        (RGB.tolist(), "a path or a NumPy array"),
+        (RGB.tolist(), "a path, an array or a Pillow image"),
     ],
 )
 def test_unusable_arrays_are_refused(rgb, message):

@@ -122,7 +122,7 @@ def test_the_standard_lists_split_nju2k(tmp_path, real_data):
     ("roles", "message"),
     [
         ("RGB GT", "no folder of depth"),
-        ("RGB disparity labels", "no folder of depth"),
+        ("RGB disparity labels", "no folder of masks.*found RGB, disparity, labels"),
         ("RGB images depth GT", "could each be the pictures"),
         ("train_images train_masks test_images test_depth", "depth only in test_depth"),
     ],
@@ -131,7 +131,7 @@ def test_an_incomplete_dataset_among_others_is_not_passed_over(tmp_path, roles, 
     lay_out(tmp_path / "good")
     lay_out(tmp_path / "bad", roles=roles)
     with pytest.raises(InputError, match=message):
-        find_datasets(tmp_path, "train")
+        find_triples(str(tmp_path), "train")
 
 
 def test_missing_and_empty_folders(tmp_path):
