@@ -7,6 +7,7 @@ from dqpfp_jax.ops.depthwise import depthwise
 from dqpfp_jax.ops.formulation import is_tuned
 from dqpfp_jax.ops.narrow import narrow
 from dqpfp_jax.ops.pointwise import FEW_CHANNELS, pointwise
+from dqpfp_jax.ops.winograd import pays_off, winograd
 
 
 def convolve(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Array:
@@ -20,6 +21,8 @@ def convolve(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> 
         return pointwise(x[:, ::stride, ::stride], kernel[0, 0])
     if stride == 1 and kernel.shape[3] < FEW_CHANNELS:
         return narrow(x, kernel, dilation)
+    if stride == dilation == 1 and pays_off(x, kernel):
+        return winograd(x, kernel)
     return dense(x, kernel, stride, dilation)
 
 

@@ -94,6 +94,14 @@ def test_dense_and_pointwise_with_pixels_side_by_side(width, channels, features,
     assert_tuned_is_plain(convolve, normal(2, 5, width, channels), normal(size, size, channels, features))
 
 
+@pytest.mark.parametrize("shape", [(2, 16, 12), (3, 9, 18), (25, 7, 5)])
+def test_wide_dense_goes_through_winograd(shape):
+    x, kernel = normal(*shape, 64), normal(3, 3, 64, 80)
+    assert "conv_general_dilated" not in str(jax.make_jaxpr(convolve)(x, kernel))
+    assert "conv_general_dilated" in str(jax.make_jaxpr(convolve)(x.astype(jnp.bfloat16), kernel))
+    assert_tuned_is_plain(convolve, x, kernel)
+
+
 @pytest.mark.parametrize(("channels", "stride", "dilation"), [(1, 1, 1), (6, 1, 2), (6, 2, 1)])
 def test_pointwise(channels, stride, dilation):
     function = functools.partial(convolve, stride=stride, dilation=dilation)
