@@ -1,5 +1,6 @@
 """`Predictor`: paths, arrays or Pillow images in, and probabilities out."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any, overload
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dqpfp_jax.data.decoding import Raster, Source, decode
-from dqpfp_jax.data.inputs import HOW_TO_CHOOSE_NEAR, DepthOptions, prepare_inputs
+from dqpfp_jax.data.inputs import CHOICES, HOW_TO_CHOOSE_NEAR, DepthOptions, prepare_inputs
 from dqpfp_jax.data.threads import map_in_threads
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.predict.compiling import compiled, compiled_from_kept_trace
@@ -65,20 +66,21 @@ class Predictor:
         return self.on_rasters(decode(rgb, "picture"), decode(depth, "depth"), options)
 
     def depth_options(self, near: str | None, zero: str, aspect: str) -> DepthOptions:
-        """Checks a call's options. Where polarity does not matter, depth is read as a sensor's, holes and all."""
-        if near in (None, "auto"):
-            if not self.weights.takes_either_polarity:
-                raise InputError(
-                    "these weights need to know whether near is low or high: --near low or --near high (near= in"
-                    f" Python). {HOW_TO_CHOOSE_NEAR}"
-                )
-            near = "low"
-        if near not in ("low", "high"):
+        """Checks a call's options."""
+        near = "auto" if near is None else near
+        if near == "auto" and not self.weights.takes_either_polarity:
+            raise InputError(
+                "these weights need to know whether near is low or high: --near low or --near high (near= in"
+                f" Python). {HOW_TO_CHOOSE_NEAR}"
+            )
+        if near not in CHOICES["near"]:
             raise InputError(f"near must be 'low' or 'high', not {near!r}")
         return DepthOptions(near, zero, aspect)
 
     def on_rasters(self, picture: Raster, depth: Raster, options: DepthOptions) -> Map:
         """One map, for a caller that has decoded the pair itself."""
+        if options.near == "auto":  # 8 bits are mostly disparity, and more are a sensor's distances with holes.
+            options = dataclasses.replace(options, near="high" if depth.pixels.dtype == np.uint8 else "low")
         inputs, _ = prepare_inputs(picture, depth, size=self.weights.image_size, options=options)
         logits = self._logits(self._variables, inputs.rgb[None], inputs.depth[None])
         return to_probabilities(np.asarray(logits)[0], inputs.shape)

@@ -77,7 +77,8 @@ def gradients(
 
     def loss_of(params: Any, batch_stats: Any, micro_batch: Batch, key: Array) -> tuple[Array, Any]:
         augment_key, rrelu_key = jax.random.split(key)
-        rgb, depth, mask = jax.tree.map(to_unit, micro_batch)
+        # In float64 the augmentation is too: its last bit depends on the device count, and the network magnifies that.
+        rgb, depth, mask = (to_unit(each).astype(jnp.promote_types(options.dtype, "float32")) for each in micro_batch)
         if options.augment:
             rgb, depth, mask = augment(rgb, depth, mask, key=augment_key, first_picture=lax.axis_index(AXIS) * len(rgb))
         output, updated = network.apply(

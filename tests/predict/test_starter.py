@@ -1,9 +1,15 @@
-"""The shipped weights, on real frames. Nothing here depends on their exact values."""
+"""The shipped weights, on real pictures that they never saw."""
+
+import collections
 
 import numpy as np
 import pytest
 
 from dqpfp_jax import Predictor
+from dqpfp_jax.data.inputs import DepthOptions
+from dqpfp_jax.data.loading import open_datasets
+from dqpfp_jax.predict import to_grey_levels
+from dqpfp_jax.scores import score_map, summarise
 from dqpfp_jax.weights import STARTER
 
 
@@ -19,6 +25,28 @@ def overlap(first, second):
 def test_they_are_small_and_need_no_near(starter):
     assert STARTER.stat().st_size < 6e6
     assert starter.weights.takes_either_polarity and not starter.weights.on_generated_scenes
+
+
+def test_they_score_as_their_card_says_and_depth_helps_either_way_round(starter, real_data):
+    records = collections.defaultdict(list)
+    for dataset in open_datasets(str(real_data / "real"), split="test", size=32, options=DepthOptions()):
+        near = dataset.describe()["near"]
+        for index in range(len(dataset)):
+            (rgb, depth, _), mask = dataset.triples.files(index), dataset.mask(index)
+            cases = {
+                "real": (depth, near),
+                "inverted": (depth, {"low": "high", "high": "low"}[near]),
+                "unstated": (depth, None),
+                "flat": (np.zeros(mask.shape, np.uint8), None),
+            }
+            for name, case in cases.items():
+                records[name].append(score_map(to_grey_levels(starter(rgb, *case)), mask, weighted=False))
+    scores = {name: summarise(each)["s_measure"] for name, each in records.items()}
+    print(scores)
+    assert len(records["real"]) == 40
+    assert min(scores["real"], scores["unstated"]) >= 0.87
+    assert abs(scores["real"] - scores["inverted"]) < 0.01
+    assert 0.82 <= scores["flat"] <= scores["real"] - 0.02
 
 
 def test_a_sensors_raw_frame_gives_the_mask_of_its_filled_version(starter, real_data):
