@@ -48,14 +48,15 @@ def _other_scene(depth: Plane, strength: float, rng: Generator, other: Plane) ->
 
 
 def _none(depth: Plane, strength: float, rng: Generator, other: Plane) -> Plane:
-    """Fades to 0, which is how flat depth is read."""
-    return depth * np.float32(1 - strength)
+    """0, which is how flat depth is read. It has no degrees, since faint depth is stretched on reading."""
+    return np.zeros_like(depth)
 
 
 DEGRADATIONS: dict[str, Callable[[Plane, float, Generator, Plane], Plane]] = {
     function.__name__.removeprefix("_"): function
     for function in (_misalignment, _blur, _holes, _noise, _other_scene, _inversion, _none)
 }
+WITHOUT_DEGREES = {"inversion", "none"}
 
 
 def degrade(

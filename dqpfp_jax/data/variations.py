@@ -9,13 +9,13 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from dqpfp_jax.data.dataset import Batch, Dataset
-from dqpfp_jax.data.degradations import DEGRADATIONS, degrade
+from dqpfp_jax.data.degradations import DEGRADATIONS, WITHOUT_DEGREES, degrade
 from dqpfp_jax.data.depth import FULL_SCALE
 from dqpfp_jax.data.remixes import REMIXES, Scene, remix
 from dqpfp_jax.data.simulated_depth import simulate_depth
 
 MOST_STRENGTH = 0.25
-ALL_OR_NOTHING = {"other_scene", "inversion", "none"}
+ALL_OR_NOTHING = {"other_scene", *WITHOUT_DEGREES}
 ERASE_THE_OBJECT = {"other_scene", "none"}
 NEED_THE_DEPTH = {"transplant", "camouflage"}
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqpfp_jax.data.degradations import DEGRADATIONS
+from dqpfp_jax.data.degradations import DEGRADATIONS, WITHOUT_DEGREES
 from dqpfp_jax.report.bootstrap import Difference, picture_shares, with_interval
 from dqpfp_jax.report.sets import FullSet
 
@@ -27,11 +27,11 @@ class Trial(NamedTuple):
 Study = Mapping[Condition, np.ndarray]  # a record for each trial
 
 CLEAN = Condition("none", 0.0)
-# Each starts from the clean depth. Inversion has no degrees.
+# Each starts from the clean depth.
 SERIES = {
     name: [
         CLEAN,
-        *(Condition(name, strength) for strength in ([1.0] if name == "inversion" else [0.25, 0.5, 0.75, 1.0])),
+        *(Condition(name, strength) for strength in ([1.0] if name in WITHOUT_DEGREES else [0.25, 0.5, 0.75, 1.0])),
     ]
     for name in DEGRADATIONS
 }

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dqpfp_jax.cli import main
-from dqpfp_jax.data.degradations import DEGRADATIONS, degrade
+from dqpfp_jax.data.degradations import DEGRADATIONS, WITHOUT_DEGREES, degrade
 from dqpfp_jax.data.inputs import DepthOptions
 from dqpfp_jax.data.loading import open_datasets
 from dqpfp_jax.data.remixes import REMIXES, Scene, remix
@@ -45,10 +45,10 @@ def test_any_degradation_gives_depth_as_the_reader_would_and_leaves_its_input(na
     depth.flags.writeable = False
     result = degrade(depth, name, strength, rng=np.random.default_rng(seed), other=CLEAR.depth[1])
     assert (result.dtype, result.shape, result.min()) == (np.uint16, depth.shape, 0)
-    assert name == "none" or result.max() in (0, 65535)
+    assert result.max() in (0, 65535)
 
 
-@pytest.mark.parametrize("name", [name for name in DEGRADATIONS if name != "inversion"])
+@pytest.mark.parametrize("name", [name for name in DEGRADATIONS if name not in WITHOUT_DEGREES])
 def test_the_damage_grows_with_the_strength(name):
     errors = [
         np.mean([np.abs(degraded(name, strength, i, i) - CLEAR.depth[i].astype(float)).mean() for i in range(8)])
