@@ -213,11 +213,12 @@ def _steps_between_waits(bench: Bench) -> int:
 
 
 def _our_steps(name: str, changes: Mapping[str, Any], steps: int) -> Side:
-    return Side(name, "benchmarks.ours.training:bare_steps", {"changes": changes, "steps": steps}, steps)
+    return Side(name, "benchmarks.ours.training:bare_steps", {"changes": changes, "steps": steps}, steps, settles=True)
 
 
 def _peers(work: str, settings: Sequence[str], arguments: Mapping[str, Any], units: int = 1) -> list[Side]:
-    return [Side(each, f"benchmarks.peer.{work}", {**arguments, "setting": each}, units) for each in settings]
+    settles = work.startswith("training")
+    return [Side(each, f"benchmarks.peer.{work}", {**arguments, "setting": each}, units, settles) for each in settings]
 
 
 def _fields(changes: Mapping[str, Any]) -> dict[str, Any]:

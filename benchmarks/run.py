@@ -27,7 +27,7 @@ from benchmarks.workers import Failure, ask
 from dqpfp_jax.data.cache import cache_folder
 
 EVERYTHING = rows.ROWS | rows.MEASURES
-DEFAULT_PACE = Pace(rounds=5, patience=5)
+DEFAULT_PACE = Pace(rounds=5, patience=15)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -97,7 +97,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("rows", metavar="ROW", nargs="*", help=f"{', '.join(EVERYTHING)}; by default all but train-ops")
     add("--json", action="store_true", help="print one JSON object, and the tables on stderr")
-    add("--repeats", type=positive, help="turns for each side; by default 5, or as many as take it 5 seconds")
+    add("--repeats", type=positive, help="turns for each side; by default 5, or as many as take it 15 seconds")
     add("--peers", type=_settings, help=f"only these of the peer's settings, with commas: {', '.join(rows.SETTINGS)}")
     add("--dtype", choices=("float32", "bfloat16"), help="for training; by default float32, and on a GPU both")
     add("--batch-size", type=positive, help="for training")

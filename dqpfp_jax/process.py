@@ -19,6 +19,7 @@ def tune_process(*, save_memory: bool = False) -> None:
     else:  # A fragmented heap can come to hold a step's scratch memory twice.
         keep_freed_memory()
     os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # Waking another thread costs 5 % of a prediction.
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
 

@@ -28,7 +28,7 @@ def _init(network: Network, key: jax.Array) -> Variables:
 
 
 def variable_shapes(network: Network) -> Variables:
-    return jax.eval_shape(lambda: _init(network, jax.random.key(0)))
+    return jax.jit(_init, static_argnums=0).eval_shape(network, jax.eval_shape(jax.random.key, 0))
 
 
 def random_variables(network: Network, seed: int) -> Variables:

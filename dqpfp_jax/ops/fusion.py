@@ -15,10 +15,13 @@ def stored(x: Array) -> Array:
 
 @jax.custom_jvp
 def _stored(x: Array) -> Array:
-    """An optimisation barrier is gone by the time that XLA fuses. It never fuses a division with two readers."""
-    one = lax.optimization_barrier(np.ones((), x.dtype))
-    quotient = x / one
-    return jnp.where(one > 0, quotient, quotient[(0,) * x.ndim] / one)
+    """Prediction is compiled with its barriers kept, so it needs no more than this."""
+    return lax.optimization_barrier(x)
 
 
-_stored.defjvp(lambda primals, tangents: (_stored(*primals), tangents[0]))
+@_stored.defjvp
+def _stored_under_a_gradient(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """In training, barriers are gone by the time that XLA fuses. It never fuses a division with two readers."""
+    one = lax.optimization_barrier(np.ones((), primals[0].dtype))
+    quotient = primals[0] / one
+    return jnp.where(one > 0, quotient, quotient[(0,) * quotient.ndim] / one), tangents[0]

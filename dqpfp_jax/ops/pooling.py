@@ -15,14 +15,23 @@ def global_mean(x: Array) -> Array:
     return x.mean((1, 2), keepdims=True)
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def maximum(x: Array, axis: int) -> Array:
     """`x.max(axis)`, with the gradient sent to the winner by its index.
 
     `max`'s own gradient looks for the element that equals the maximum. XLA may compute `x` again for that, rounding
     differently, and then none does and the gradient is lost.
     """
-    x = stored(x)
-    return jnp.where(jax.nn.one_hot(x.argmax(axis), x.shape[axis], dtype=bool, axis=axis), x, 0).sum(axis)
+    return x.max(axis)
+
+
+@maximum.defjvp
+def _maximum_by_index(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    def by_index(x: Array) -> Array:
+        x = stored(x)
+        return jnp.where(jax.nn.one_hot(x.argmax(axis), x.shape[axis], dtype=bool, axis=axis), x, 0).sum(axis)
+
+    return jax.jvp(by_index, primals, tangents)
 
 
 def halve_by_max(x: Array) -> Array:

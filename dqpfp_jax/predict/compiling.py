@@ -8,17 +8,17 @@ from pathlib import Path
 
 import flax
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from dqpfp_jax.data.cache import cache_folder, digest_of
 from dqpfp_jax.files import write_atomically
-from dqpfp_jax.models.networks import Network
+from dqpfp_jax.models.networks import Network, Variables, variable_shapes
 from dqpfp_jax.ops.formulation import is_tuned
 from dqpfp_jax.predict.maps import predict_logits
 from dqpfp_jax.weights import Weights
 from dqpfp_jax.weights.file import require_fit
-
-Logits = Callable[..., jax.Array]  # `predict_logits` without its first argument
 
 TRACED_CODE = ("ops", "models", "predict")
 CPU_OPTIONS = {
@@ -27,12 +27,32 @@ CPU_OPTIONS = {
 }
 
 
+def compiled(weights: Weights, *, keep_trace: bool) -> Callable[[np.ndarray, np.ndarray], Array]:
+    """`predict_logits` with these weights, for a batch of one."""
+    function = _from_kept_trace(weights) if keep_trace else _from_source(weights.network)
+    return functools.partial(function, jax.device_put(_packed(weights.variables)))
+
+
+def _packed(variables: Variables) -> list[np.ndarray]:
+    """All vectors as one, then the kernels. Passing some 500 vectors singly takes a tenth of a prediction."""
+    leaves = jax.tree.leaves(variables)
+    return [np.concatenate([leaf for leaf in leaves if leaf.ndim == 1]), *(leaf for leaf in leaves if leaf.ndim > 1)]
+
+
+def _logits_of_packed(network: Network, packed: list[Array], rgb: Array, depth: Array) -> Array:
+    leaves, structure = jax.tree.flatten(variable_shapes(network))
+    ends = np.cumsum([leaf.size for leaf in leaves if leaf.ndim == 1])
+    vectors, kernels = iter(jnp.split(packed[0], ends[:-1])), iter(packed[1:])
+    variables = jax.tree.unflatten(structure, [next(vectors if leaf.ndim == 1 else kernels) for leaf in leaves])
+    return predict_logits(network, variables, rgb, depth)
+
+
 @functools.cache
-def compiled(network: Network) -> Logits:
-    return _jit(functools.partial(predict_logits, network))
+def _from_source(network: Network) -> Callable[..., Array]:
+    return _jit(functools.partial(_logits_of_packed, network))
 
 
-def compiled_from_kept_trace(weights: Weights) -> Logits:
+def _from_kept_trace(weights: Weights) -> Callable[..., Array]:
     """The file is StableHLO, and holds no weights. Its name vouches that weights of these shapes fit the network."""
     file = cache_folder() / "traced" / digest_of(_all_that_shapes_the_trace(weights))
     try:
@@ -45,7 +65,7 @@ def compiled_from_kept_trace(weights: Weights) -> Logits:
     return _jit(jax.export.deserialize(bytearray(content)).call)
 
 
-def _jit(function: Logits) -> Logits:
+def _jit(function: Callable[..., Array]) -> Callable[..., Array]:
     return jax.jit(function, compiler_options=CPU_OPTIONS if jax.default_backend() == "cpu" else None)
 
 
@@ -53,8 +73,8 @@ def _trace(weights: Weights) -> bytes:
     require_fit(weights, "the weights file")
     square = (1, weights.image_size, weights.image_size)
     inputs = jax.ShapeDtypeStruct((*square, 3), np.uint8), jax.ShapeDtypeStruct(square, np.uint16)
-    function = jax.jit(functools.partial(predict_logits, weights.network))
-    return bytes(jax.export.export(function)(weights.variables, *inputs).serialize())
+    function = jax.jit(functools.partial(_logits_of_packed, weights.network))
+    return bytes(jax.export.export(function)(_packed(weights.variables), *inputs).serialize())
 
 
 def _all_that_shapes_the_trace(weights: Weights) -> list[object]:

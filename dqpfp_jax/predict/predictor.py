@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from typing import Any, overload
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,9 +12,10 @@ from dqpfp_jax.data.decoding import Raster, Source, decode
 from dqpfp_jax.data.inputs import CHOICES, HOW_TO_CHOOSE_NEAR, DepthOptions, prepare_inputs
 from dqpfp_jax.data.threads import map_in_threads
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.predict.compiling import compiled, compiled_from_kept_trace
+from dqpfp_jax.predict.compiling import compiled
 from dqpfp_jax.predict.maps import to_probabilities
 from dqpfp_jax.weights import STARTER, Weights, load_weights
+from dqpfp_jax.weights.file import require_fit
 
 Map = NDArray[np.float32]
 
@@ -29,11 +29,12 @@ class Predictor:
     """
 
     def __init__(self, weights: str | os.PathLike | Weights | None = None, *, keep_trace: bool = False) -> None:
-        if not isinstance(weights, Weights):
+        if isinstance(weights, Weights):
+            require_fit(weights, "the given Weights")
+        else:
             weights = load_weights(STARTER if weights is None else weights, check_fit=not keep_trace)
         self.weights = weights
-        self._variables = jax.device_put(weights.variables)
-        self._logits = compiled_from_kept_trace(weights) if keep_trace else compiled(weights.network)
+        self._logits = compiled(weights, keep_trace=keep_trace)
 
     @overload
     def __call__(
@@ -82,7 +83,7 @@ class Predictor:
         if options.near == "auto":  # 8 bits are mostly disparity, and more are a sensor's distances with holes.
             options = dataclasses.replace(options, near="high" if depth.pixels.dtype == np.uint8 else "low")
         inputs, _ = prepare_inputs(picture, depth, size=self.weights.image_size, options=options)
-        logits = self._logits(self._variables, inputs.rgb[None], inputs.depth[None])
+        logits = self._logits(inputs.rgb[None], inputs.depth[None])
         return to_probabilities(np.asarray(logits)[0], inputs.shape)
 
     def _batch(self, pictures: Sequence, depths: Any, options: DepthOptions) -> list[Map]:
