@@ -1,7 +1,7 @@
 """Trains DQPFPNet in JAX and in PyTorch from the same weights on the same batches, and plots both losses.
 
 Each side draws its own RReLU slopes, so the curves cannot coincide. The yardstick is how far another seed moves them.
-Needs matplotlib and the `torch` extra.
+Needs the `torch` extra.
 """
 
 import argparse
