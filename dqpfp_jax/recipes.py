@@ -11,6 +11,9 @@ from dqpfp_jax.data.remixes import REMIXES
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.networks import CFDNet, DQPFPNet, architecture
 
+# These fields change how a run is carried out, and not what it learns.
+INCIDENTAL = {"log_every", "checkpoint_seconds", "remat", "ops", "profile_steps"}
+
 
 def dqpfp() -> ConfigDict:
     """DQPFPNet's recipe. docs/training.md explains every field."""

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from dqpfp_jax.allocator import keep_freed_memory
-from dqpfp_jax.data.masks import FOREGROUND_ABOVE, read_map, read_mask
+from dqpfp_jax.data.masks import FOREGROUND_ABOVE, grey_share, read_map, read_mask
 from dqpfp_jax.data.pairing import list_images, match_stems
-from dqpfp_jax.data.pixels import sample
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.scores import format_table, score_pairs
 
@@ -44,7 +43,7 @@ def _score_folders(map_folder: Path, mask_folder: Path) -> dict[str, float]:
             raise InputError(f"{maps[stem]} is sideways to {masks[stem]}. Save the mask upright, as its picture shows.")
         if mask.max() > FOREGROUND_ABOVE:
             stems_with_objects.add(stem)
-        grey_shares.append((_grey_share(saliency), _grey_share(mask)))
+        grey_shares.append((grey_share(saliency), grey_share(mask)))
         return saliency, mask
 
     summary = score_pairs(partial(load, stem) for stem in masks)
@@ -53,13 +52,9 @@ def _score_folders(map_folder: Path, mask_folder: Path) -> dict[str, float]:
     grey_in_maps, grey_in_masks = np.median(grey_shares, axis=0)
     if grey_in_masks > 0.1 and grey_in_masks > 5 * grey_in_maps:
         raise InputError(f"The folders look swapped: {mask_folder} has soft maps, and {map_folder} has masks.")
+    if grey_in_masks > 0 == grey_in_maps:  # not refused, since thresholded maps and resized masks look the same
+        print(f"Swapped? The maps in {map_folder} are black and white, and the masks are not.", file=sys.stderr)
     return summary
-
-
-def _grey_share(pixels: np.ndarray) -> float:
-    """In a mask, even a resized or JPEG one, only the outline is grey."""
-    some = sample(pixels)
-    return float(np.mean((some > 15) & (some < 240)))
 
 
 def _images_in(folder: Path) -> dict[str, Path]:

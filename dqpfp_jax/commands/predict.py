@@ -23,7 +23,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     if not (pairs := pair_inputs(args.rgb, args.depth, report=unpaired.extend)):
         refuse(unpaired)
     outputs = Outputs(args.out, [view for view in VIEWS if getattr(args, view)], args.threshold)
-    outputs.refuse_to_overwrite(pairs)
+    outputs.refuse_to_overwrite(pairs, given=[args.rgb, args.depth])
 
     tune_process()
     predictor = Predictor(args.weights, keep_trace=True)
@@ -60,7 +60,7 @@ def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespa
     parser.add_argument("--masks", action="store_true", help="also write black-and-white masks to DIR/masks")
     parser.add_argument("--cutouts", action="store_true", help="also write transparent cut-outs to DIR/cutouts")
     parser.add_argument("--overlays", action="store_true", help="also write marked pictures to DIR/overlays")
-    parser.add_argument("--threshold", metavar="P", type=float, default=0.5, help="of those three (default: 0.5)")
+    parser.add_argument("--threshold", metavar="P", type=float, default=0.5, help="where a mask begins (default: 0.5)")
     parser.add_argument("--weights", metavar="FILE", help="a weights file or run (default: the starter weights)")
     parser.add_argument(
         "--near", choices=("low", "high"), help=f"not needed by the starter weights. {HOW_TO_CHOOSE_NEAR}"

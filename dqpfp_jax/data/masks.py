@@ -87,3 +87,9 @@ def _from_colours(pixels: NDArray[np.uint8], label: str) -> NDArray[np.uint8]:
     counts = np.bincount(brightness.ravel(), minlength=256)[33:]
     dimmest = 33 + np.argmax(counts >= 0.05 * counts.max())
     return (brightness > min(dimmest // 2, 63)) * np.uint8(255)
+
+
+def grey_share(pixels: np.ndarray) -> float:
+    """In a mask, even a resized or JPEG one, only the outline is grey."""
+    some = sample(pixels)
+    return float(np.mean((some > 15) & (some < 240)))

@@ -56,7 +56,7 @@ def _relief(regions: NDArray[np.uint8], rng: Generator, deviation: float) -> Pla
     return np.asarray(steps + melted * (blurred(steps, 0.03) - steps), np.float32)
 
 
-def _bumps(rng: Generator, most: float) -> Plane:
+def _bumps(rng: Generator, most: float) -> np.ndarray:
     return rng.uniform(0, most) * (smooth_noise(rng, SIDE, rng.integers(3, 8)) + 0.3 * smooth_noise(rng, SIDE, 24))
 
 

@@ -33,7 +33,7 @@ class Outputs:
     def folders(self) -> list[Path]:
         return [self.folder, *(self.folder / view for view in self.views)]
 
-    def refuse_to_overwrite(self, pairs: Sequence[Pair]) -> None:
+    def refuse_to_overwrite(self, pairs: Sequence[Pair], given: Sequence[Path]) -> None:
         """Inputs, masks and other methods' maps go by the same names as ours, and one of ours may be an input now."""
         if self.folder.is_file() or (self.folder.suffix.lower() == ".png" and not self.folder.exists()):
             raise InputError(f"--out is the folder that gets <stem>.png, so it cannot be the file {self.folder}")
@@ -43,6 +43,9 @@ class Outputs:
                 raise InputError(f"{target} exists, and is not a map that dqpfp wrote. Choose another --out.")
             if os.path.realpath(target) in inputs:
                 raise InputError(f"{target} is an input. Choose another --out.")
+        for folder in self.folders:
+            if folder.resolve() in map(Path.resolve, given):
+                raise InputError(f"{folder} is a folder of inputs, which maps would spoil. Choose another --out.")
 
     def write(self, stem: str, picture: Raster, probabilities: np.ndarray) -> None:
         grey = to_grey_levels(probabilities)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from dqpfp_jax.data.pixels import sample
+from dqpfp_jax.data.masks import grey_share
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.report.conditions import Study, Trial, choose_trials
 from dqpfp_jax.report.leakage import count_trained_on
@@ -71,7 +71,7 @@ def measure(methods: Sequence[Method], sets: Sequence[PictureSet], study_size: i
 
             findings.studies[run] = study_run(run, findings.trials, saved)
     findings.notes += [note for method in methods for note in _method_notes(method, findings)]
-    findings.notes += [note for test_set in scored for note in _set_notes(test_set)]
+    findings.notes += [note for test_set in scored for note in _set_notes(test_set, findings.results[test_set])]
     findings.notes += [note for test_set in sets for note in _gap_notes(test_set, methods)]
     return findings
 
@@ -128,13 +128,18 @@ def _was_read_otherwise(run: "Run", test_set: FullSet) -> bool:
     return test_set.name in then and then[test_set.name] != test_set.dataset().describe()["fingerprint"]
 
 
-def _set_notes(test_set: PictureSet) -> Iterator[str]:
+def _set_notes(test_set: PictureSet, results: dict[Method, Result]) -> Iterator[str]:
     if reason := why_unpublished(test_set):
         yield f"{test_set.name} is not compared with the paper: {reason}."
     if isinstance(test_set, FullSet):
         read = test_set.dataset().describe()
         if read["near_from_masks"] not in (None, read["near"]):
             yield f"Near is set to {read['near']} in {test_set.name}, although its masks say {read['near_from_masks']}."
-    some = [sample(test_set.mask(index)) for index in range(0, len(test_set.stems), len(test_set.stems) // 8 + 1)]
-    if np.median([np.mean((mask > 15) & (mask < 240)) for mask in some]) > 0.1:
+    count = len(test_set.stems)
+    grey = np.median([grey_share(test_set.mask(index)) for index in range(0, count, count // 8 + 1)])
+    if grey > 0.1:
         yield f"The masks of {test_set.name} are largely grey. Are they a method's maps?"
+    elif grey > 0:
+        for method, result in results.items():
+            if method.maps and np.median(np.ptp(result.records["precision"][..., 1:], axis=-1)) == 0:
+                yield f"Swapped? The maps of {method.name} are black and white, and {test_set.name}'s masks are not."

@@ -60,7 +60,7 @@ def read_argument(argument: str) -> Given:
     if not found:
         raise InputError(f"{argument} does not exist. Name a run, a weights file, a folder of maps, or {STARTER}.")
     name, path = " ".join(found[0][0].split()), Path(found[0][1]).expanduser()
-    if found[0][1] == STARTER:
+    if found[0][1] == STARTER and not path.exists():
         return Given(name or STARTER, path, "starter")
     is_run = any((path / each).exists() for each in ("weights.safetensors", "metrics.jsonl"))
     return Given(name, path, "weights" if is_run or path.is_file() else "maps")

@@ -14,16 +14,14 @@ from dqpfp_jax.errors import InputError
 from dqpfp_jax.evaluate import dataset_logits
 from dqpfp_jax.models.networks import architecture
 from dqpfp_jax.predict import to_grey_levels, to_probabilities
+from dqpfp_jax.recipes import INCIDENTAL
 from dqpfp_jax.report.saved import file_digest
 from dqpfp_jax.report.sets import FullSet, PictureSet
 from dqpfp_jax.scores.summary import PairLoader
 from dqpfp_jax.weights import STARTER, WEIGHTS_FILE, Weights, load_weights
 
-# These say how a run was carried out or tested, and not what it learnt.
-_NOT_LEARNT = {
-    *("log_every", "checkpoint_seconds", "profile_steps", "remat", "ops"),
-    *("data.allow_overlap", "data.near"),  # Each training set's fingerprint covers its polarity.
-}
+# Each training set's fingerprint covers its polarity.
+_NOT_LEARNT = {*INCIDENTAL, "data.allow_overlap", "data.near"}
 
 
 class Run:

@@ -20,8 +20,6 @@ from dqpfp_jax.weights import WEIGHTS_FILE
 
 CONFIG, DATA, RESULTS, PARAMETERS = "config.json", "data.json", "results.json", "parameters.txt"
 METRICS, CHECKPOINTS, TENSORBOARD = "metrics.jsonl", "checkpoints", "tensorboard"
-# These change how a run is carried out and not what it learns, so they may change when it resumes.
-INCIDENTAL = {"log_every", "checkpoint_seconds", "remat", "ops", "profile_steps"}
 # Data is known by its content, so it may move.
 LOCATIONS = {"data.train", "data.test"}
 
@@ -33,7 +31,7 @@ def default_workdir(config: ConfigDict) -> str:
     changes = {
         name: str(value)
         for name, value in recipes.fields(config).items()
-        if name not in INCIDENTAL and value != defaults.get(name)
+        if name not in recipes.INCIDENTAL and value != defaults.get(name)
     }
     exact = "".join(f"-{name.rpartition('.')[2]}={value}" for name, value in changes.items())
     short = "".join(f"-{name.rpartition('.')[2]}={PurePath(value).name}" for name, value in changes.items())
@@ -75,7 +73,7 @@ def refuse_another_run(workdir: epath.Path, config: ConfigDict, data: dict[str, 
     if changes := [
         f"{name}: {then.get(name)} then, {now.get(name)} now"
         for name in _differences(then, now)
-        if name.removeprefix("config.") not in INCIDENTAL
+        if name.removeprefix("config.") not in recipes.INCIDENTAL
     ]:
         raise InputError("\n  ".join([f"{workdir} holds a different run. Choose another --workdir.", *changes]))
 

@@ -75,7 +75,7 @@ def _halved(array: np.ndarray) -> np.ndarray:
 
 def load_weights(path: str | os.PathLike = STARTER, *, check_fit: bool = True) -> Weights:
     """Reads a weights file, or the one in a run's directory. `check_fit` takes most of the time."""
-    file = epath.Path(path).expanduser()
+    file = _located(path)
     if file.suffix in (".pt", ".pth"):
         raise InputError(f"{file} is for PyTorch. Convert it first, with dqpfp export --to jax.")
     file = file / WEIGHTS_FILE if file.is_dir() else file
@@ -103,6 +103,12 @@ def load_weights(path: str | os.PathLike = STARTER, *, check_fit: bool = True) -
     return weights
 
 
+def _located(path: str | os.PathLike) -> epath.Path:
+    """`starter` names the shipped weights, unless something here has that name."""
+    file = epath.Path(path).expanduser()
+    return epath.Path(STARTER) if path == STARTER.stem and not file.exists() else file
+
+
 def require_fit(weights: Weights, label: str) -> None:
     """Names the variables that the network lacks, needs, or has in another shape."""
     try:
@@ -114,7 +120,7 @@ def require_fit(weights: Weights, label: str) -> None:
 
 def holds_weights(path: str | os.PathLike) -> bool:
     """Whether this is a run's directory or a weights file, as opposed to another framework's."""
-    file = epath.Path(path).expanduser()
+    file = _located(path)
     if file.is_dir() or not file.exists():
         return file.is_dir()
     with file.open("rb") as stream:

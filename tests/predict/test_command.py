@@ -121,3 +121,12 @@ def test_the_threshold_is_a_probability(predict, folders, threshold, capsys):
     with pytest.raises(SystemExit):
         predict(*folders, f"--threshold={threshold}")
     assert "between 0 and 1" in capsys.readouterr().err
+
+
+def test_maps_never_go_among_a_folder_of_pictures(predict, folders, capsys):
+    rgb, depth, _ = folders
+    for file in list(rgb.iterdir()):
+        file.rename(file.with_suffix(".jpg"))
+    before = contents(rgb)
+    assert predict(rgb, depth, rgb) == 1
+    assert "folder of inputs" in capsys.readouterr().err and contents(rgb) == before

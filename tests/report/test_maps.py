@@ -215,3 +215,11 @@ def test_the_page_stays_small_with_a_thousand_pictures(tmp_path, write_planes, r
     page = (tmp_path / "out/index.html").read_text("utf-8")
     assert len(page) < 1.5e6
     assert "DQPFPNet (published)" in page and "<th>999</th>" in page
+
+
+def test_sharp_maps_given_as_masks_are_noticed_here_and_by_evaluate(real_data, tabulate, capsys):
+    maps, masks = (real_data / "scored_maps" / part / "Dataset_1" for part in ("maps/Method_1", "GT"))
+    for first, second, is_swapped in [(maps, masks, False), (masks, maps, True)]:
+        assert ("Swapped?" in " ".join(tabulate([first], second).findings.notes)) == is_swapped
+        assert main(["evaluate", str(first), str(second)]) == 0
+        assert ("Swapped?" in capsys.readouterr().err) == is_swapped

@@ -44,3 +44,11 @@ def test_flags_that_would_do_nothing_are_refused(flags, tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["export", f"--out={tmp_path / 'out'}", *flags.split()])
     assert "goes with" in capsys.readouterr().err
+
+
+def test_starter_names_the_shipped_weights_unless_a_run_has_that_name(weights, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_weights("starter", check_fit=False).image_size == weights.image_size
+    (tmp_path / "starter").mkdir()
+    save_weights(tmp_path / "starter" / WEIGHTS_FILE, dataclasses.replace(weights, image_size=32))
+    assert load_weights("starter", check_fit=False).image_size == 32
