@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from dqpfp_jax.ops.fusion import stored_in_training
 from dqpfp_jax.ops.sums import at_least_float32, channel_sums
 
 
@@ -75,6 +76,8 @@ def _backward(stride: int, dilation: int, saved: tuple[Array, Array], dy: Array)
         for (u, down), (v, right) in itertools.product(enumerate(shifts), repeat=2)
     ).reshape(batch, height * stride, width * stride, channels)
     dx = dx[:, : padded.shape[1] - 2 * margin, : padded.shape[2] - 2 * margin]
+    if dilation > 2:  # Such convolutions come side by side, and one loop over all their taps is not vectorised.
+        dx = stored_in_training(dx)
 
     centre = _window(dy_padded, before, before, height, width)
     dkernel = jnp.stack(channel_sums([tap * centre for tap in _taps(padded, size, stride, dilation)]))

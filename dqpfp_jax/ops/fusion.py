@@ -13,15 +13,22 @@ def stored(x: Array) -> Array:
     return _stored(x) if is_tuned() else x
 
 
+def stored_in_training(x: Array) -> Array:
+    """`stored` for the rules of a custom gradient, where it cannot tell that it is in training.
+
+    There, barriers are gone by the time that XLA fuses. It never fuses a division with two readers.
+    """
+    if not is_tuned():
+        return x
+    one = lax.optimization_barrier(np.ones((), x.dtype))
+    quotient = x / one
+    return jnp.where(one > 0, quotient, quotient[(0,) * quotient.ndim] / one)
+
+
 @jax.custom_jvp
 def _stored(x: Array) -> Array:
     """Prediction is compiled with its barriers kept, so it needs no more than this."""
     return lax.optimization_barrier(x)
 
 
-@_stored.defjvp
-def _stored_under_a_gradient(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    """In training, barriers are gone by the time that XLA fuses. It never fuses a division with two readers."""
-    one = lax.optimization_barrier(np.ones((), primals[0].dtype))
-    quotient = primals[0] / one
-    return jnp.where(one > 0, quotient, quotient[(0,) * quotient.ndim] / one), tangents[0]
+_stored.defjvp(lambda primals, tangents: (stored_in_training(primals[0]), tangents[0]))

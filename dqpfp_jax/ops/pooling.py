@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from dqpfp_jax.ops.fusion import stored
+from dqpfp_jax.ops.fusion import stored, stored_in_training
 
 
 def global_mean(x: Array) -> Array:
@@ -50,7 +50,7 @@ def _larger_backward(axis: int, pairs: Array, dy: Array) -> tuple[Array]:
     """Comparing the two with each other, and not with their maximum, always finds a winner."""
     first, second = jnp.split(pairs, 2, axis)
     is_winner = (first < second) == lax.broadcasted_iota(np.int32, pairs.shape, axis).astype(bool)
-    return (jnp.where(is_winner, jnp.expand_dims(dy, axis), 0),)
+    return (jnp.where(is_winner, jnp.expand_dims(stored_in_training(dy), axis), 0),)
 
 
 _larger.defvjp(lambda pairs, axis: (_larger(pairs, axis), pairs), _larger_backward)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from dqpfp_jax.ops.fusion import stored
+from dqpfp_jax.ops.fusion import stored, stored_in_training
 
 TILE, WINDOW = 4, 6
 POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity. With these, float32's error stays under 1e-5 of the range.
@@ -46,7 +46,8 @@ def winograd(x: Array, kernel: Array) -> Array:
 def _windows(x: Array, *, margin: int) -> Array:
     """[pixels of a window, windows, C]: each tile with its margin."""
     _, height, width, channels = x.shape
-    padded = stored(jnp.pad(x, [(0, 0), (margin, margin + -height % TILE), (margin, margin + -width % TILE), (0, 0)]))
+    margins = [(margin, margin + -length % TILE) for length in (height, width)]
+    padded = stored_in_training(jnp.pad(x, [(0, 0), *margins, (0, 0)]))
     numbers = jnp.arange(math.prod(padded.shape[:3])).reshape(padded.shape[:3])
     corners = numbers[:, :height:TILE, :width:TILE].reshape(1, -1)
     offsets = numbers[0, : TILE + 2 * margin, : TILE + 2 * margin].reshape(-1, 1)

@@ -94,6 +94,16 @@ def test_dense_and_pointwise_with_pixels_side_by_side(width, channels, features,
     assert_tuned_is_plain(convolve, normal(2, 5, width, channels), normal(size, size, channels, features))
 
 
+@pytest.mark.parametrize("shape", [(2, 2), (1, 3), (6, 9)])
+@pytest.mark.parametrize(
+    ("channels", "features", "size", "stride", "dilation"),
+    [(8, 32, 3, 1, 1), (33, 9, 5, 1, 2), (32, 1, 3, 1, 1), (3, 32, 3, 1, 2), (9, 32, 3, 2, 1), (9, 4, 3, 2, 2)],
+)
+def test_dense_with_a_wide_side_or_a_map_smaller_than_its_kernel(shape, channels, features, size, stride, dilation):
+    function = functools.partial(convolve, stride=stride, dilation=dilation)
+    assert_tuned_is_plain(function, normal(2, *shape, channels), normal(size, size, channels, features))
+
+
 @pytest.mark.parametrize("shape", [(2, 16, 12), (3, 9, 18), (25, 7, 5)])
 def test_wide_dense_goes_through_winograd(shape):
     x, kernel = normal(*shape, 64), normal(3, 3, 64, 80)
