@@ -34,10 +34,11 @@ def release_abandoned_memory(known_end: int = 0) -> int:
         return known_end
     libc = ctypes.CDLL(None)
     libc.sbrk.restype = ctypes.c_size_t
-    if libc.sbrk(ctypes.c_ssize_t(0)) < known_end + LARGE_GROWTH:
+    end = libc.sbrk(ctypes.c_ssize_t(0))
+    if end < known_end + LARGE_GROWTH:
         return known_end
     libc.malloc_trim(ctypes.c_size_t(0))
-    return libc.sbrk(ctypes.c_ssize_t(0))
+    return end  # from before the trim, or taking the same scratch memory again would count as growth
 
 
 def cpu_flags() -> list[str]:

@@ -14,7 +14,7 @@ from dqpfp_jax import recipes
 from dqpfp_jax.data.scenes import Scenes
 from dqpfp_jax.models.networks import random_variables
 from dqpfp_jax.ops.formulation import formulation
-from dqpfp_jax.process import tune_process
+from dqpfp_jax.process import release_abandoned_memory, tune_process
 from dqpfp_jax.settings import network_of
 from dqpfp_jax.training.batches import batch_at
 from dqpfp_jax.training.checks import check_config
@@ -37,12 +37,14 @@ def bare_steps(changes: Mapping[str, Any], steps: int, most_devices: int | None 
     state = replicate(TrainState.starting_from(random_variables(network, config.seed)), devices)
     batch = batch_at(0, config, Scenes("benchmark", config.batch_size, config.image_size, seed=0), len(devices))
     step, numbers = make_step(network, step_options(config), devices), itertools.count()
+    heap_end = 0
     with formulation(config.ops):
         for count in itertools.chain([1], itertools.repeat(steps)):
             for number in itertools.islice(numbers, count):
                 progress = Progress(np.uint32(0), np.uint32(number), np.float32(config.optimiser.learning_rate))
                 state, report = step(state, batch, progress)
             jax.block_until_ready(state)
+            heap_end = release_abandoned_memory(heap_end)
             yield float(report.loss)
 
 
