@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import sys
+import warnings
 from collections.abc import Sequence
 
 from dqpfp_jax.errors import InputError
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         commands.add_parser(name, help=summary)
     name = parser.parse_args(argv[:1]).command
     command = importlib.import_module(f"dqpfp_jax.commands.{name}")
+    warnings.filterwarnings("ignore", r"Image size \(", module="PIL")  # Decoding has a size limit of its own.
     try:
         return command.run(argparse.ArgumentParser(prog=f"dqpfp {name}", description=COMMANDS[name]), argv[1:])
     except (InputError, OSError) as error:

@@ -91,6 +91,9 @@ def decode(source: Source | Encoded, role: str) -> Raster:
         pixels, orientation = _decode_tiff(source) if content[:2] in (b"II", b"MM") else _decode_picture(source)
     except InputError:
         raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:  # from a JPEG's header
+        limit = min(MAX_PIXELS, Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
+        raise InputError(f"{label} is too large. Shrink it to {limit // 10**6} megapixels.") from error
     except Exception as error:  # each decoder has its own exceptions for a broken file
         raise InputError(f"{label} is truncated or damaged ({error}). Copy or save it again.") from error
     return _raster(label, pixels, orientation, content)

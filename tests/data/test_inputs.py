@@ -203,7 +203,25 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path):
         read(tmp_path / "a.png", DEPTH)
 
 
+@pytest.mark.parametrize("size", [(12000, 11000), (16320, 12240)])
+def test_a_huge_jpeg_is_called_large_and_not_damaged(tmp_path, size):
+    content = bytearray(save(tmp_path / "a.jpg", RGB).read_bytes())
+    struct.pack_into(">HH", content, content.index(b"\xff\xc0") + 5, *size)
+    (tmp_path / "a.jpg").write_bytes(content)
+    with pytest.raises(InputError, match=r"a\.jpg is .*(large|limit).* megapixels"):
+        read(tmp_path / "a.jpg", DEPTH)
+
+
 @pytest.mark.slow
+def test_the_command_line_reads_a_108_megapixel_jpeg_without_a_warning(tmp_path):
+    pair = save(tmp_path / "a.jpg", cv2.resize(RGB, (12000, 9000))), save(tmp_path / "d.png", DEPTH)
+    program = "import sys; from dqpfp_jax.cli import main; sys.exit(main())"
+    command = [sys.executable, "-c", program, "predict", *pair, "--out", tmp_path / "maps"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")  # as the command line does
 @pytest.mark.parametrize("suffix", ["jpg", "tif"])
 def test_a_108_megapixel_picture_is_read(tmp_path, suffix):
     inputs = read(save(tmp_path / f"a.{suffix}", cv2.resize(RGB, (12000, 9000))), DEPTH)
