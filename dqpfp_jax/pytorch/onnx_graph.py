@@ -3,17 +3,14 @@
 import contextlib
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-import numpy as np
 import torch
-from onnx import numpy_helper
-from onnxscript import opset18 as op
 from torch import Tensor, nn
 
 from dqpfp_jax.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from dqpfp_jax.pytorch.convert import to_twin
+from dqpfp_jax.pytorch.onnx_operators import OPSET, TRANSLATIONS
 from dqpfp_jax.weights import Weights
 
 FLAT = 1e-5  # depth that varies by less than this share of its size holds only rounding
@@ -48,11 +45,8 @@ def onnx_model(weights: Weights) -> bytes:
             input_names=["rgb", "depth"],
             output_names=["probabilities"],
             dynamic_shapes=(open_batch, open_batch),
-            opset_version=op.version,
-            custom_translation_table={
-                torch.ops.aten.upsample_bilinear2d.vec: _resize,
-                torch.ops.aten.adaptive_avg_pool2d.default: _adaptive_mean,
-            },
+            opset_version=OPSET,
+            custom_translation_table=TRANSLATIONS,
             dynamo=True,
             verbose=False,
         )
@@ -61,28 +55,6 @@ def onnx_model(weights: Weights) -> bytes:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     program.model.metadata_props["near"] = "either" if weights.takes_either_polarity else "high"
     return program.model_proto.SerializeToString()
-
-
-def _resize(x: Any, size: Sequence[int] | None, align_corners: bool, scales: Sequence[float] | None) -> Any:
-    """Constant scales, where they are exact, let ONNX Runtime resize in the blocked layout of its convolutions."""
-    old = np.array(x.shape[2:])
-    new = np.array(size) if size else old * scales
-    if (np.maximum(old, new) % np.minimum(old, new)).any() or not np.array_equal(np.float32(new / old), new / old):
-        return op.Resize(x, None, None, _constant(new, np.int64), mode="linear", axes=[2, 3])
-    return op.Resize(x, None, _constant([1, 1, *new / old], np.float32), mode="linear")
-
-
-def _adaptive_mean(x: Any, size: Sequence[int]) -> Any:
-    """Two small matrix products, where the exporter would gather every window."""
-    rows, columns = (
-        nn.functional.adaptive_avg_pool1d(torch.eye(old), new).numpy()
-        for old, new in zip(x.shape[2:], size, strict=True)
-    )
-    return op.MatMul(_constant(rows.T, np.float32), op.MatMul(x, _constant(columns, np.float32)))
-
-
-def _constant(values: Any, dtype: type) -> Any:
-    return op.Constant(value=numpy_helper.from_array(np.ascontiguousarray(values, dtype)))
 
 
 @contextlib.contextmanager
