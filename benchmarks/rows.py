@@ -109,14 +109,15 @@ def predict_folder(bench: Bench) -> Row:
 def onnx(bench: Bench) -> Row:
     file = bench.scratch / "network.onnx"
     python([*DQPFP, "export", "--weights", bench.weights[0], "--to", "onnx", "--out", file])
-    theirs = _twin_on_a_frame(bench) | {"device": "cpu"}
-    return Row(
-        f"The exported DQPFPNet in ONNX Runtime on the CPU, batch 1 at {bench.prediction_size} pixels",
-        Side("ours", "benchmarks.ours.onnx:passes", {"frame": bench.frame, "file": file, "size": theirs["size"]}),
-        _peers("prediction:forward_passes", bench.settings(PREDICTION), theirs),
-        target=2.5,
-        tolerance=1e-3,
-    )
+    work = f"The exported DQPFPNet in ONNX Runtime on the CPU, batch 1 at {bench.prediction_size} pixels"
+    return Row(work, *_onnx_sides(bench, file), target=2.5, tolerance=1e-3)
+
+
+def onnx_floor(bench: Bench) -> Row:
+    file, size = bench.scratch / "backbones.onnx", bench.prediction_size
+    ask("benchmarks.backbones:write", state_dict=bench.weights[1], size=size, file=file)
+    work = f"Only the two backbones in ONNX Runtime, against the whole twin: a bound on the onnx row at {size} pixels"
+    return Row(work, *_onnx_sides(bench, file))
 
 
 def score(bench: Bench) -> Row:
@@ -234,6 +235,12 @@ def _twin_on_a_frame(bench: Bench) -> dict[str, Any]:
     return {"frame": bench.frame, "state_dict": bench.weights[1], "size": size, "device": device}
 
 
+def _onnx_sides(bench: Bench, file: Path) -> tuple[Side, list[Side]]:
+    ours = {"frame": bench.frame, "file": file, "size": bench.prediction_size}
+    peers = _peers("prediction:forward_passes", bench.settings(PREDICTION), _twin_on_a_frame(bench) | {"device": "cpu"})
+    return Side("ours", "benchmarks.ours.onnx:passes", ours), peers
+
+
 def _predict_command(bench: Bench, folder: Path) -> list[object]:
     options = ["--out", OUT, "--weights", bench.weights[0], "--near", "low"]
     return [*DQPFP, "predict", folder / "RGB", folder / "depth", *options]
@@ -259,6 +266,7 @@ ROWS: dict[str, Callable[..., Row]] = {
     "score": score,
     "evaluate": evaluate,
     "train-ops": train_ops,
+    "onnx-floor": onnx_floor,
 }
 MEASURES: dict[str, Callable[..., Row]] = {  # These have no peer.
     "first-step": first_step,
@@ -268,5 +276,5 @@ MEASURES: dict[str, Callable[..., Row]] = {  # These have no peer.
     "ceiling-compute": ceiling_compute,
     "ceiling-memory": ceiling_memory,
 }
-ON_REQUEST = {"train-ops"}
+ON_REQUEST = ("train-ops", "onnx-floor")
 IN_EACH_DTYPE = {"train", "train-relu", "epoch", "train-cfd", "train-ops", "ceiling-compute"}

@@ -94,8 +94,8 @@ def _nested(results: dict[str, Result], shared: Result) -> dict[str, Result]:
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("rows", metavar="ROW", nargs="*", help=f"{', '.join(EVERYTHING)}; by default all but train-ops")
+    add, on_request = parser.add_argument, " and ".join(rows.ON_REQUEST)
+    add("rows", metavar="ROW", nargs="*", help=f"{', '.join(EVERYTHING)}; by default all but {on_request}")
     add("--json", action="store_true", help="print one JSON object, and the tables on stderr")
     add("--repeats", type=positive, help="turns for each side; by default 5, or as many as take it 15 seconds")
     add("--peers", type=_settings, help=f"only these of the peer's settings, with commas: {', '.join(rows.SETTINGS)}")
