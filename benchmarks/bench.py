@@ -4,12 +4,23 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks import pictures
 from benchmarks.workers import Failure, ask
+
+
+class Stepping(NamedTuple):
+    """How training steps are timed."""
+
+    steps: int  # between two waits for the device
+    settling: float  # seconds
+
+
+# A CPU's heap can move during the first ten steps, each of which then faults gigabytes in and takes twice as long.
+ON_CPU, ON_ACCELERATOR = Stepping(steps=1, settling=10), Stepping(steps=20, settling=0.5)
 
 
 @dataclass
@@ -28,6 +39,10 @@ class Bench:
     @property
     def on_cpu(self) -> bool:
         return self.platform == "cpu"
+
+    @property
+    def stepping(self) -> Stepping:
+        return ON_CPU if self.on_cpu else ON_ACCELERATOR
 
     @property
     def torch_device(self) -> str:

@@ -37,8 +37,8 @@ class Entrant:
         before = _compiled_files(cache)
         with self._noting_failure():
             (self.setup_seconds,) = self.worker.work()
-            if self.side.settles:
-                self.worker.work()
+            if self.side.settling:
+                self.worker.work(self.side.settling)
         self.is_cold = bool(_compiled_files(cache) - before)
 
     def take_turn(self) -> list[float]:

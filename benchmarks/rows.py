@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from benchmarks import pictures
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, Stepping
 from benchmarks.commands import DQPFP, OUT, python
 from benchmarks.workers import Failure, Side, ask
 
@@ -53,8 +53,10 @@ def train_cfd(bench: Bench, dtype: str) -> Row:
 
 
 def train_ops(bench: Bench, dtype: str) -> Row:
-    changes, steps = bench.recipe("dqpfp", dtype), _steps_between_waits(bench)
-    tuned, plain = (_our_steps(f"{ops} operations", changes | {"ops": ops}, steps) for ops in ("tuned", "plain"))
+    changes = bench.recipe("dqpfp", dtype)
+    tuned, plain = (
+        _our_steps(f"{ops} operations", changes | {"ops": ops}, bench.stepping) for ops in ("tuned", "plain")
+    )
     return Row(f"DQPFPNet's step with our tuned and with stock JAX operations, {_sizes(changes)}", tuned, [plain])
 
 
@@ -62,14 +64,14 @@ def epoch(bench: Bench, dtype: str) -> Row:
     changes = bench.recipe("dqpfp", dtype)
     steps = max(1, (bench.count or (50 if bench.on_cpu else PAPER_PICTURES)) // changes["batch_size"])
     count = steps * changes["batch_size"]
-    shared = {"steps": steps, "folder": bench.files(count)}
+    shared, stepping = {"steps": steps, "folder": bench.files(count)}, bench.stepping._replace(steps=steps)
     theirs = {"config": _fields(changes), "device": bench.torch_device, **shared}
     return Row(
         f"A step of train.py over epochs of {count} files of {bench.picture_text}, {_sizes(changes)}",
         Side("ours", "benchmarks.ours.launch:epochs", {"changes": changes, **shared}, steps),
-        _peers("training:epochs", bench.settings(TRAINING, as_in=dtype_name("train", dtype)), theirs, steps),
+        _peers("training:epochs", bench.settings(TRAINING, as_in=dtype_name("train", dtype)), theirs, *stepping),
         target=2,
-        beside=[_our_steps("our bare step", changes, steps)],
+        beside=[_our_steps("our bare step", changes, stepping)],
         is_heavy=True,
     )
 
@@ -195,31 +197,28 @@ def dtype_name(name: str, dtype: str) -> str:
 
 
 def _step_row(bench: Bench, network: str, changes: Mapping[str, Any], *, target: float) -> Row:
-    steps, config, rate = _steps_between_waits(bench), _fields(changes), None
-    theirs = {"config": config, "steps": steps, "device": bench.torch_device}
+    config, rate = _fields(changes), None
+    theirs = {"config": config, "steps": bench.stepping.steps, "device": bench.torch_device}
     with contextlib.suppress(Failure):  # Without PyTorch, the peers say so themselves.
         rate = ask("benchmarks.peer.training:operations", config=config) / 1e9, "GFLOP/s"
     return Row(
         f"A training step of {network}, {_sizes(changes)}",
-        _our_steps("ours", changes, steps),
-        _peers("training:bare_steps", bench.settings(TRAINING), theirs, steps),
+        _our_steps("ours", changes, bench.stepping),
+        _peers("training:bare_steps", bench.settings(TRAINING), theirs, *bench.stepping),
         target,
         rate=rate,
         is_heavy=True,
     )
 
 
-def _steps_between_waits(bench: Bench) -> int:
-    return 1 if bench.on_cpu else 20
+def _our_steps(name: str, changes: Mapping[str, Any], stepping: Stepping) -> Side:
+    return Side(name, "benchmarks.ours.training:bare_steps", {"changes": changes, "steps": stepping.steps}, *stepping)
 
 
-def _our_steps(name: str, changes: Mapping[str, Any], steps: int) -> Side:
-    return Side(name, "benchmarks.ours.training:bare_steps", {"changes": changes, "steps": steps}, steps, settles=True)
-
-
-def _peers(work: str, settings: Sequence[str], arguments: Mapping[str, Any], units: int = 1) -> list[Side]:
-    settles = work.startswith("training")
-    return [Side(each, f"benchmarks.peer.{work}", {**arguments, "setting": each}, units, settles) for each in settings]
+def _peers(
+    work: str, settings: Sequence[str], arguments: Mapping[str, Any], units: int = 1, settling: float = 0
+) -> list[Side]:
+    return [Side(each, f"benchmarks.peer.{work}", {**arguments, "setting": each}, units, settling) for each in settings]
 
 
 def _fields(changes: Mapping[str, Any]) -> dict[str, Any]:

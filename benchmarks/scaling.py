@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import machine
 from benchmarks.arguments import positive
+from benchmarks.bench import ON_ACCELERATOR, ON_CPU
 from benchmarks.table import format_machine
 from benchmarks.workers import Failure, Side, Worker, ask
 
@@ -65,10 +66,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def measure(changes: Mapping[str, Any], devices: int, batch_size: int, on_cpu: bool, repeats: int) -> Point:
     print(f"  batch {batch_size} on {devices}", file=sys.stderr, flush=True)
-    steps = 1 if on_cpu else 20
+    steps, settling = ON_CPU if on_cpu else ON_ACCELERATOR
     arguments = {"changes": {**changes, "batch_size": batch_size}, "steps": steps, "count": devices, "on_cpu": on_cpu}
     with Worker(Side("ours", "benchmarks.ours.training:steps_on_devices", arguments)) as worker:
-        (first,), _ = worker.work(), worker.work()  # The second step still faults its memory in.
+        (first,), _ = worker.work(), worker.work(settling)
         seconds = statistics.median(worker.work()[0] / steps for _ in range(repeats))
         farewell = worker.finish()
     return {

@@ -25,7 +25,7 @@ class Side:
     work: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
     units: int = 1  # the steps or maps in one piece of work, by which its time is divided
-    settles: bool = False  # Its second piece is untimed too, because that one still faults new memory in.
+    settling: float = 0  # seconds of untimed work after the first piece
 
 
 class Farewell(NamedTuple):

@@ -1,5 +1,6 @@
 """The benchmark's logic and output. Nothing here depends on how long anything takes."""
 
+import dataclasses
 import json
 import math
 import os
@@ -75,6 +76,12 @@ def test_sides_take_turns_in_processes_of_their_own(sides, tmp_path):
     assert "".join(names) == "oa" + "oaoa" + "b" + "obob"
     assert len({*processes, str(os.getpid())}) == 4
     assert [[len(each.pieces) for each in heat] for heat in heats] == [[2, 2], [2, 2]]
+
+
+def test_a_sides_settling_is_not_timed(sides, tmp_path):
+    ours = dataclasses.replace(sides("o", "note", file=tmp_path / "notes", name="o"), settling=1e-12)
+    ((timed,),) = race(ours, [[]], Pace(rounds=2, patience=math.inf), tmp_path)
+    assert (len((tmp_path / "notes").read_text().splitlines()), len(timed.pieces)) == (4, 2)
 
 
 def test_only_a_side_that_adds_to_the_cache_is_cold(sides, tmp_path):
