@@ -79,15 +79,25 @@ def test_a_model_that_differs_from_jax_is_not_kept(model, tmp_path, monkeypatch)
     assert not (tmp_path / "new").exists()
 
 
-def test_the_documented_example_gives_the_predictors_mask(model, predictor, tmp_path, monkeypatch):
+DEPTH_FILES = {
+    "holes are 0": lambda millimetres: (".png", millimetres.astype(np.uint16)),
+    "holes are 65535": lambda millimetres: (".png", np.where(millimetres, millimetres, 65535).astype(np.uint16)),
+    "holes are NaN": lambda millimetres: (".tiff", np.where(millimetres, millimetres / 1000, np.nan)),
+    "three channels": lambda millimetres: (".png", np.dstack([millimetres.astype(np.uint16)] * 3)),
+}
+
+
+@pytest.mark.parametrize("form", DEPTH_FILES)
+def test_the_documented_example_gives_the_predictors_mask(form, model, predictor, tmp_path, monkeypatch):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "deployment.md").read_text(), re.DOTALL)
     assert set(re.findall(r"import (\w+)", example)) == {"cv2", "numpy", "onnxruntime"}
     rgb, _, disparity = pytest.importorskip("skimage.data").stereo_motorcycle()
     monkeypatch.chdir(tmp_path)
     Path("dqpfp.onnx").symlink_to(model)
     cv2.imwrite("picture.jpg", rgb[..., ::-1])
-    cv2.imwrite("depth.png", (192_000 / (disparity + 31)).astype(np.uint16))  # millimetres, and 0 in the holes
+    millimetres = 192_000 / (disparity + 31)  # 0 in the holes
+    Path("depth.png").write_bytes(cv2.imencode(*DEPTH_FILES[form](millimetres))[1])
     exec(example, {})
-    mask, expected = cv2.imread("mask.png", cv2.IMREAD_UNCHANGED), predictor("picture.jpg", "depth.png", "low") > 0.5
+    mask, expected = cv2.imread("mask.png", cv2.IMREAD_UNCHANGED), predictor("picture.jpg", millimetres, "low") > 0.5
     assert expected.mean() > 0.02
     assert (mask != 255 * expected).mean() < 0.002
