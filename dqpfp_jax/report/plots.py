@@ -12,6 +12,7 @@ from dqpfp_jax.report.sets import PictureSet
 from dqpfp_jax.report.style import WIDTH, Plate, add_legend, finish, line_style
 
 _LOSS_POINTS = 120
+_LEAST_STUDY_SPAN = 0.1  # or a change of a hundredth would fill the panel
 
 
 def threshold_curves(findings: Findings, test_set: PictureSet, name: str) -> Plate:
@@ -81,9 +82,13 @@ def study_curves(findings: Findings) -> Plate:
             axes.set_xlim(-0.08, 1.08)
             axes.set_xticks(*(([0, 0.5, 1], ["0", "0.5", "1"]) if len(conditions) > 2 else ([0, 1], ["no", "yes"])))
             axes.grid(axis="y")
+        bottom, top = row[0].get_ylim()
+        if top - bottom < _LEAST_STUDY_SPAN:
+            top = min((bottom + top + _LEAST_STUDY_SPAN) / 2, 1.005)
+            row[0].set_ylim(top - _LEAST_STUDY_SPAN, top)
     for degradation, axes in zip(SERIES, grid[0], strict=True):
         axes.set_title(title_of(degradation))
-    grid[-1, len(SERIES) // 2].set_xlabel("Strength")
+    grid[-1, len(SERIES) // 2].set_xlabel(f"Strength, on {len(findings.trials)} pictures")
     add_legend(figure, {method: method.name for method in methods}, findings.methods)
     caption = (
         f"S and alpha on {len(findings.trials)} pictures as their depth is degraded. Alpha is the mean of five levels."
