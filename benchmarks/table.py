@@ -32,7 +32,7 @@ def format_result(name: str, result: Result) -> str:
 def _verdict(result: Result) -> str:
     ours, unit = result.get("ours", {}), "x"
     if result["speedup"]:
-        figure = f"{result['speedup']:.2f} x the fastest peer, {result['fastest_peer']}"
+        figure = f"{result['speedup']:.2f} x the fastest peer tried, {result['fastest_peer']}"
     elif result["problems"]:
         return "no figure"
     else:
