@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from benchmarks.peer.prediction import load_twin
 from dqpfp_jax.pytorch import DQPFPNet
 
 
@@ -22,8 +23,7 @@ class Backbones(nn.Module):
 
 
 def write(state_dict: Path, size: int, file: Path) -> Iterator[None]:
-    twin = DQPFPNet()
-    twin.load_state_dict(torch.load(state_dict, weights_only=True))
+    backbones = Backbones(load_twin(state_dict)).eval()
     inputs = torch.zeros(1, size, size, 3, dtype=torch.uint8), torch.zeros(1, size, size)
-    torch.onnx.export(Backbones(twin).eval(), inputs, file, input_names=["rgb", "depth"], verbose=False)
+    torch.onnx.export(backbones, inputs, file, input_names=["rgb", "depth"], verbose=False)
     yield

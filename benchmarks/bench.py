@@ -19,8 +19,9 @@ class Stepping(NamedTuple):
     settling: float  # seconds
 
 
-# A CPU's heap can move during the first ten steps, each of which then faults gigabytes in and takes twice as long.
-ON_CPU, ON_ACCELERATOR = Stepping(steps=1, settling=10), Stepping(steps=20, settling=0.5)
+def stepping_for(*, on_cpu: bool) -> Stepping:
+    """A CPU's heap can move in the first ten steps, each of which then faults gigabytes in and takes twice as long."""
+    return Stepping(steps=1, settling=10) if on_cpu else Stepping(steps=20, settling=0.5)
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Bench:
 
     @property
     def stepping(self) -> Stepping:
-        return ON_CPU if self.on_cpu else ON_ACCELERATOR
+        return stepping_for(on_cpu=self.on_cpu)
 
     @property
     def torch_device(self) -> str:

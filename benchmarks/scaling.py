@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import machine
 from benchmarks.arguments import positive
-from benchmarks.bench import ON_ACCELERATOR, ON_CPU
+from benchmarks.bench import stepping_for
 from benchmarks.table import format_machine
 from benchmarks.workers import Failure, Side, Worker, ask
 
@@ -66,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def measure(changes: Mapping[str, Any], devices: int, batch_size: int, on_cpu: bool, repeats: int) -> Point:
     print(f"  batch {batch_size} on {devices}", file=sys.stderr, flush=True)
-    steps, settling = ON_CPU if on_cpu else ON_ACCELERATOR
+    steps, settling = stepping_for(on_cpu=on_cpu)
     arguments = {"changes": {**changes, "batch_size": batch_size}, "steps": steps, "count": devices, "on_cpu": on_cpu}
     with Worker(Side("ours", "benchmarks.ours.training:steps_on_devices", arguments)) as worker:
         (first,), _ = worker.work(), worker.work(settling)

@@ -38,7 +38,7 @@ class TwinPredictor:
         settings.tune_process(setting)
         torch.set_grad_enabled(False)
         self._size, self._setting, self._device, self._batch_size = size, setting, device, batch_size
-        self._network = self._optimise(_load(state_dict))
+        self._network = self._optimise(load_twin(state_dict))
 
     def read(self, rgb: Source, depth: Source) -> Inputs:
         return read_inputs(rgb, depth, size=self._size, options=DepthOptions("low"))
@@ -119,7 +119,7 @@ def predict_folder(rgb: Path, depth: Path, out: Path, state_dict: Path, size: in
             list(pool.map(write, files, logits, everything))
 
 
-def _load(state_dict: Path) -> nn.Module:
+def load_twin(state_dict: Path) -> DQPFPNet:
     twin = DQPFPNet()
     twin.load_state_dict(torch.load(state_dict, weights_only=True))
     return twin.eval()

@@ -20,6 +20,7 @@ def _resize(x: Any, size: Sequence[int] | None, align_corners: bool, scales: Seq
     new = np.array(size) if size else old * scales
     if (old == 2 * new).all():  # each new centre lies midway between four old ones
         return op.AveragePool(x, kernel_shape=[2, 2], strides=[2, 2])
+    # Only constant scales keep that layout, and they serve only where float32 holds them exactly.
     if (np.maximum(old, new) % np.minimum(old, new)).any() or not np.array_equal(np.float32(new / old), new / old):
         return op.Resize(x, None, None, _constant(new, np.int64), mode="linear", axes=PIXEL_AXES)
     return op.Resize(x, None, _constant([1, 1, *new / old], np.float32), mode="linear")
