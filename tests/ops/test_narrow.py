@@ -19,7 +19,8 @@ def test_it_is_scipys_correlation(height, width, channels, features, size, dilat
     spread = np.zeros((dilation * (size - 1) + 1,) * 2 + (channels, features))
     spread[::dilation, ::dilation] = kernel
     margins = (len(spread) // 2,) * 2
-    padded = np.pad(x, [(0, 0), margins, margins, (0, 0)])
+    # With mixed dtypes SciPy casts its uninitialised output, and warns if that happens to hold a signalling NaN.
+    padded = np.pad(x, [(0, 0), margins, margins, (0, 0)]).astype(spread.dtype)
     expected = np.concatenate([correlate(padded, spread[None, ..., f], "valid") for f in range(features)], axis=-1)
     np.testing.assert_allclose(convolve(x, kernel, dilation=dilation), expected, atol=1e-4)
 
