@@ -106,6 +106,15 @@ def test_only_its_own_files_are_replaced_and_never_an_input(predict, folders, tm
     assert contents(tmp_path) == before
 
 
+def test_the_last_line_names_each_folder_that_was_written(predict, folders, capsys):
+    out = folders[2]
+    assert predict(*folders) == predict(*folders, "--cutouts", "--masks") == 0
+    assert capsys.readouterr().out.splitlines() == [
+        f"Wrote 6 of 6 maps to {out}",
+        f"Wrote 6 of 6 maps to {out}, masks to {out / 'masks'}, cutouts to {out / 'cutouts'}",
+    ]
+
+
 def test_a_map_that_pillow_signed_is_replaced(predict, folders):
     folders[2].mkdir()
     signature = PngImagePlugin.PngInfo()
