@@ -55,6 +55,7 @@ def test_the_twin_trains_on_any_shape_without_loading_jax():
     script = """
 import sys, torch
 from dqpfp_jax.pytorch import CFDNet, DQPFPNet, losses
+torch.manual_seed(0)
 for twin, sides in ((DQPFPNet(), 1), (CFDNet(), 11)):
     output = twin(torch.randn(2, 3, 32, 48), torch.rand(2, 1, 32, 48))
     assert [each.shape for each in (output.logits, *output.side_logits)] == [(2, 1, 32, 48)] * (1 + sides)
