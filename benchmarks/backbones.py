@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from benchmarks.peer.prediction import load_twin
 from dqpfp_jax.pytorch import DQPFPNet
+from dqpfp_jax.pytorch.onnx_graph import quiet_exporter
 
 
 class Backbones(nn.Module):
@@ -25,5 +26,6 @@ class Backbones(nn.Module):
 def write(state_dict: Path, size: int, file: Path) -> Iterator[None]:
     backbones = Backbones(load_twin(state_dict)).eval()
     inputs = torch.zeros(1, size, size, 3, dtype=torch.uint8), torch.zeros(1, size, size)
-    torch.onnx.export(backbones, inputs, file, input_names=["rgb", "depth"], verbose=False)
+    with quiet_exporter():
+        torch.onnx.export(backbones, inputs, file, input_names=["rgb", "depth"], verbose=False)
     yield

@@ -38,7 +38,7 @@ def onnx_model(weights: Weights) -> bytes:
         if isinstance(module, nn.RReLU):  # the same in evaluation, and a runtime fuses it into the convolution
             twin.set_submodule(name, nn.LeakyReLU((module.lower + module.upper) / 2))
     size, open_batch = weights.image_size, {0: "batch"}
-    with _quiet_exporter():
+    with quiet_exporter():
         program = torch.onnx.export(
             Deployed(twin).eval(),
             (torch.zeros(2, size, size, 3, dtype=torch.uint8), torch.zeros(2, size, size)),
@@ -58,7 +58,7 @@ def onnx_model(weights: Weights) -> bytes:
 
 
 @contextlib.contextmanager
-def _quiet_exporter() -> Iterator[None]:
+def quiet_exporter() -> Iterator[None]:
     """It warns of its own internals and of torchvision's absence. The comparison with JAX is what tells."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
