@@ -49,7 +49,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     for problem in filter(None, tqdm(outcomes, total=written, unit="picture", disable=None if written > 1 else True)):
         tqdm.write(f"error: {problem}", file=sys.stderr)
         written -= 1
-    views = "".join(f", {view} to {args.out / view}" for view in outputs.views)
+    views = "".join(f", {folder.name} to {folder}" for folder in outputs.folders[1:])
     remark = ", and left files unpaired" if unpaired else ""
     print(f"Wrote {written} of {len(pairs)} maps to {args.out}{views}{remark}")
     return 1 if unpaired or written < len(pairs) else 0
