@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.peer.prediction import load_twin
+from dqpfp_jax.export.onnx_graph import quiet_exporter
 from dqpfp_jax.pytorch import DQPFPNet
-from dqpfp_jax.pytorch.onnx_graph import quiet_exporter
 
 
 class Backbones(nn.Module):

@@ -17,15 +17,15 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from dqpfp_jax import recipes
-from dqpfp_jax.data.dataset import Batch
-from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.config.building import network_of
+from dqpfp_jax.datasets.dataset import Batch
 from dqpfp_jax.models.networks import Variables, random_variables
-from dqpfp_jax.optimiser import scheduled_rate
+from dqpfp_jax.parity.inputs import Pictures
 from dqpfp_jax.pytorch.convert import to_twin
 from dqpfp_jax.pytorch.losses import total_loss
-from dqpfp_jax.pytorch.specimens import Pictures
-from dqpfp_jax.settings import network_of
+from dqpfp_jax.synthetic.scenes import Scenes
 from dqpfp_jax.training.loop import schedule_of, step_options
+from dqpfp_jax.training.optimiser import scheduled_rate
 from dqpfp_jax.training.step import Progress, TrainState, lay_out, make_step, replicate
 from dqpfp_jax.weights.imagenet import with_imagenet_backbones
 
@@ -36,7 +36,7 @@ SIDES = ("JAX", "PyTorch")
 def jax_losses(config: ConfigDict, variables: Variables, batches: Sequence[Batch]) -> Iterator[float]:
     options = dataclasses.replace(step_options(config), augment=False)
     train_step = make_step(network_of(config), options, jax.devices()[:1])
-    state = replicate(TrainState.starting_from(variables), jax.devices()[:1])
+    state = replicate(TrainState.starting_from(variables, network_of(config)), jax.devices()[:1])
     for step, batch in enumerate(batches):
         rate = scheduled_rate(step, steps=len(batches), steps_per_epoch=1, **schedule_of(config))
         progress = Progress(np.uint32(config.seed), np.uint32(step), np.float32(rate))

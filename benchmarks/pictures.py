@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from dqpfp_jax.data.fields import smooth_noise
-from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.synthetic.planes import smooth_noise
+from dqpfp_jax.synthetic.scenes import Scenes
 
 DISTINCT = 20  # Further files are links to these.
 SCENE_SIZE = 256

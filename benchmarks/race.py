@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.workers import Failure, Farewell, Side, Worker
+from benchmarks.workers import Failure, Shutdown, Side, Worker
 
 TURN_SECONDS = 0.3
 PAUSE_SECONDS = 0.05  # Idle thread pools spin for a moment, on the next side's cores.
@@ -22,14 +22,14 @@ class Pace(NamedTuple):
 
 
 @dataclass
-class Entrant:
+class Contender:
     """A side, and what is known of it so far."""
 
     side: Side
     worker: Worker
     setup_seconds: float = 0  # building, compiling and a first piece of work; not imports
     is_cold: bool = False  # whether that compiled something that was not in the cache
-    farewell: Farewell | None = None
+    shutdown: Shutdown | None = None
     error: str | None = None
 
     def start(self, cache: Path) -> None:
@@ -51,7 +51,7 @@ class Entrant:
     def finish(self) -> None:
         if not self.error:
             with self._noting_failure():
-                self.farewell = self.worker.finish()
+                self.shutdown = self.worker.finish()
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -63,14 +63,14 @@ class Entrant:
 
 @dataclass
 class Timing:
-    """An entrant's times in one heat."""
+    """An contender's times in one heat."""
 
-    entrant: Entrant
+    contender: Contender
     pieces: list[float] = field(default_factory=list)
 
     @property
     def seconds(self) -> list[float]:
-        return [piece / self.entrant.side.units for piece in self.pieces]
+        return [piece / self.contender.side.units for piece in self.pieces]
 
     @property
     def median(self) -> float:
@@ -83,27 +83,27 @@ def race(ours: Side, heats: Sequence[Sequence[Side]], pace: Pace, cache: Path) -
     with _entered(ours, cache) as us:
         for sides in heats:
             with contextlib.ExitStack() as alive:
-                entrants = [us, *(alive.enter_context(_entered(side, cache)) for side in sides)]
-                timings.append(_alternate(entrants, pace))
+                contenders = [us, *(alive.enter_context(_entered(side, cache)) for side in sides)]
+                timings.append(_alternate(contenders, pace))
     return timings
 
 
-def _alternate(entrants: Sequence[Entrant], pace: Pace) -> list[Timing]:
-    timings = [Timing(entrant) for entrant in entrants]
+def _alternate(contenders: Sequence[Contender], pace: Pace) -> list[Timing]:
+    timings = [Timing(contender) for contender in contenders]
     for _ in range(pace.rounds):
         for timing in timings:
             if sum(timing.pieces) < pace.patience:
-                timing.pieces += timing.entrant.take_turn()
+                timing.pieces += timing.contender.take_turn()
     return timings
 
 
 @contextlib.contextmanager
-def _entered(side: Side, cache: Path) -> Iterator[Entrant]:
+def _entered(side: Side, cache: Path) -> Iterator[Contender]:
     with Worker(side) as worker:
-        entrant = Entrant(side, worker)
-        entrant.start(cache)
-        yield entrant
-        entrant.finish()
+        contender = Contender(side, worker)
+        contender.start(cache)
+        yield contender
+        contender.finish()
 
 
 def _compiled_files(cache: Path) -> set[Path]:

@@ -14,7 +14,7 @@ Result = dict[str, Any]
 
 def result_of(row: Row, heats: Sequence[Sequence[Timing]]) -> Result:
     """The speedup is the least over the peer's settings, each against our times in its own heat."""
-    pairs = {other.entrant.side.name: (ours, other) for ours, *others in heats for other in others}
+    pairs = {other.contender.side.name: (ours, other) for ours, *others in heats for other in others}
     peers = {side.name: _compared(row, *pairs[side.name]) for side in row.peers}
     speedups = {name: peer["speedup"] for name, peer in peers.items() if "speedup" in peer}
     fastest = min(speedups, key=speedups.__getitem__, default=None)
@@ -45,7 +45,7 @@ def _is_met(row: Row, ours: Result, speedup: float | None) -> bool | None:
 
 
 def _compared(row: Row, ours: Timing, other: Timing) -> Result:
-    described, ends = _described(row, other), (ours.entrant.farewell, other.entrant.farewell)
+    described, ends = _described(row, other), (ours.contender.shutdown, other.contender.shutdown)
     if not ends[0] or not ends[1]:
         return described
     if row.tolerance is not None:
@@ -58,18 +58,18 @@ def _compared(row: Row, ours: Timing, other: Timing) -> Result:
 
 
 def _described(row: Row, timing: Timing) -> Result:
-    entrant = timing.entrant
-    if not entrant.farewell:
-        return {"error": entrant.error}
+    contender = timing.contender
+    if not contender.shutdown:
+        return {"error": contender.error}
     described = {
         "seconds": timing.median,
         "quartiles": np.quantile(timing.seconds, (0.25, 0.75)).tolist(),
         "range": [min(timing.seconds), max(timing.seconds)],
         "samples": len(timing.seconds),
-        "compile_seconds": entrant.setup_seconds,
-        "compiled_cold": entrant.is_cold,
-        "peak_bytes": entrant.farewell.host_bytes,
-        "peak_device_bytes": entrant.farewell.device_bytes,
+        "compile_seconds": contender.setup_seconds,
+        "compiled_cold": contender.is_cold,
+        "peak_bytes": contender.shutdown.host_bytes,
+        "peak_device_bytes": contender.shutdown.device_bytes,
     }
     if row.rate:
         described |= {"rate": row.rate[0] / timing.median, "rate_unit": row.rate[1]}

@@ -24,7 +24,7 @@ from benchmarks.race import Pace, race
 from benchmarks.results import Result, failed, result_of
 from benchmarks.table import format_machine, format_result
 from benchmarks.workers import Failure, ask
-from dqpfp_jax.data.cache import cache_folder
+from dqpfp_jax.runtime.paths import cache_folder
 
 EVERYTHING = rows.ROWS | rows.MEASURES
 DEFAULT_PACE = Pace(rounds=5, patience=15)

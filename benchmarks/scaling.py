@@ -71,15 +71,15 @@ def measure(changes: Mapping[str, Any], devices: int, batch_size: int, on_cpu: b
     with Worker(Side("ours", "benchmarks.ours.training:steps_on_devices", arguments)) as worker:
         (first,), _ = worker.work(), worker.work(settling)
         seconds = statistics.median(worker.work()[0] / steps for _ in range(repeats))
-        farewell = worker.finish()
+        shutdown = worker.finish()
     return {
         "devices": devices,
         "batch_size": batch_size,
         "compile_seconds": first - seconds,
         "step_seconds": seconds,
         "pictures_per_second": batch_size / seconds,
-        "peak_bytes": farewell.host_bytes,
-        "peak_device_bytes": farewell.device_bytes,
+        "peak_bytes": shutdown.host_bytes,
+        "peak_device_bytes": shutdown.device_bytes,
     }
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dqpfp_jax.data.inputs import DepthOptions
-from dqpfp_jax.data.loading import open_datasets
+from dqpfp_jax.datasets.loading import open_datasets
+from dqpfp_jax.io.inputs import DepthOptions
 
 IMAGE_SIZE = 256
 BATCH_SIZE = 10

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 
 from dqpfp_jax import recipes
+from dqpfp_jax.config.building import network_of
+from dqpfp_jax.parity.inputs import lifelike_variables
 from dqpfp_jax.pytorch.convert import to_twin
-from dqpfp_jax.pytorch.specimens import lifelike_variables
-from dqpfp_jax.settings import network_of
 from dqpfp_jax.weights import Weights, save_weights
 
 

@@ -28,7 +28,7 @@ class Side:
     settling: float = 0  # seconds of untimed work after the first piece
 
 
-class Farewell(NamedTuple):
+class Shutdown(NamedTuple):
     result: Any  # of the last piece of work
     host_bytes: int  # the peak of the largest single process
     device_bytes: int | None
@@ -52,7 +52,7 @@ class Worker(contextlib.AbstractContextManager):
         """The seconds of each piece of work, once they add up to `at_least`."""
         return self._ask(at_least)
 
-    def finish(self) -> Farewell:
+    def finish(self) -> Shutdown:
         return self._ask(None)
 
     def _ask(self, request: float | None) -> Any:
@@ -96,7 +96,7 @@ def _serve(side: Side, connection: Connection) -> None:
                     result = next(pieces)
                     seconds.append(time.perf_counter() - start)
                 connection.send(seconds)
-        connection.send(Farewell(result, _host_peak(), _device_peak()))
+        connection.send(Shutdown(result, _host_peak(), _device_peak()))
     except Exception as error:  # whatever a missing package, a missing compiler or a full device raises
         with contextlib.suppress(ConnectionError):
             reason = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"

@@ -5,6 +5,7 @@ Everything is imported on first use, so that scoring maps loads no JAX and predi
 
 import importlib
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,18 +13,32 @@ if TYPE_CHECKING:
 
     from dqpfp_jax.models.cfdnet import CFDNet
     from dqpfp_jax.models.dqpfpnet import DQPFPNet
+    from dqpfp_jax.models.interface import Output
     from dqpfp_jax.predict import Predictor
 
-__all__ = ["CFDNet", "DQPFPNet", "Predictor", "train"]
+__all__ = ["CFDNet", "DQPFPNet", "Output", "Predictor", "train"]
 
-_HOMES = {"CFDNet": "models.cfdnet", "DQPFPNet": "models.dqpfpnet", "Predictor": "predict"}
+_HOMES = {
+    "CFDNet": "models.cfdnet",
+    "DQPFPNet": "models.dqpfpnet",
+    "Output": "models.interface",
+    "Predictor": "predict",
+}
 
 
-def train(config: "ConfigDict", workdir: str | os.PathLike | None = None) -> dict[str, Any]:
-    """Trains, or resumes, then scores each test set. Returns what it writes to `results.json`."""
+def train(
+    config: "ConfigDict",
+    workdir: str | os.PathLike | None = None,
+    *,
+    callback: Callable[[dict[str, Any]], object] | None = None,
+) -> dict[str, Any]:
+    """Trains, or resumes, then scores each test set. Returns what it writes to `results.json`.
+
+    `callback` gets each step's record, as it goes into `metrics.jsonl`.
+    """
     from dqpfp_jax.training.run import run_training
 
-    return run_training(config, workdir)
+    return run_training(config, workdir, callback)
 
 
 def __getattr__(name: str) -> Any:

@@ -5,12 +5,14 @@ import importlib
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
-from dqpfp_jax.errors import InputError
+from dqpfp_jax.errors import InputError, SettingValue, settings_spelt
 
 # A command's module is imported only when it runs, so that `dqpfp --help` and scoring never wait for JAX.
 COMMANDS = {
     "train": "train a network, score it and write its weights",
+    "sweep": "train several configs over several seeds, and report them",
     "predict": "write a saliency map for each picture and depth map",
     "evaluate": "score a folder of maps against a folder of masks",
     "report": "compare weights and maps on test sets, as tables, figures and a page",
@@ -19,6 +21,8 @@ COMMANDS = {
     "export": "write weights for another framework",
     "parity": "compare JAX with the PyTorch twin, module by module",
 }
+# A command that has no flag of its own for one of these gives training's.
+DATA_SETTINGS = {"near", "zero", "aspect", "allow_overlap", "simulate_depth"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,10 +35,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     name = parser.parse_args(argv[:1]).command
     command = importlib.import_module(f"dqpfp_jax.commands.{name}")
     warnings.filterwarnings("ignore", r"Image size \(", module="PIL")  # Decoding has a size limit of its own.
-    try:
-        return command.run(argparse.ArgumentParser(prog=f"dqpfp {name}", description=COMMANDS[name]), argv[1:])
-    except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    parser = argparse.ArgumentParser(prog=f"dqpfp {name}", description=COMMANDS[name])
+    with settings_spelt(partial(_as_flag, parser)):
+        try:
+            return command.run(parser, argv[1:])
+        except (InputError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            return 130
+
+
+def _as_flag(parser: argparse.ArgumentParser, name: str, value: SettingValue) -> str:
+    keyword = name.removeprefix("config.data.")
+    flag = "--" + keyword.replace("_", "-")
+    if (keyword != name or keyword in DATA_SETTINGS) and flag not in parser.format_usage():
+        flag = f"--config.data.{keyword}"
+    elif keyword.startswith("config."):
+        flag = f"--{keyword}"
+    if value is None or value is True:
+        return flag
+    return f"{flag}={value}" if flag.startswith("--config.") else f"{flag} {value}"

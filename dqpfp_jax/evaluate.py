@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from dqpfp_jax.data.dataset import Dataset
+from dqpfp_jax.datasets.dataset import Dataset
 from dqpfp_jax.models.networks import Network, Variables
 from dqpfp_jax.predict import predict_logits, to_grey_levels, to_probabilities
 from dqpfp_jax.scores import score_pairs

@@ -8,7 +8,11 @@ import numpy as np
 import optax
 from jax import Array
 
+from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.interface import Output
+from dqpfp_jax.runtime.importing import brief_errors, name_of
+
+Loss = Callable[[Array, Array], Array]
 
 # The paper leaves these open. They are F3Net's, where the loss comes from.
 PPAI_GAMMA = 5
@@ -56,9 +60,27 @@ def hinge(logits: Array, masks: Array) -> Array:
     return optax.hinge_loss(logits, jnp.where(masks > 0.5, 1, -1)).mean()
 
 
-LOSSES: dict[str, Callable[[Array, Array], Array]] = {loss.__name__: loss for loss in (ppai, bce_iou, bce, mse, hinge)}
+LOSSES: dict[str, Loss] = {loss.__name__: loss for loss in (ppai, bce_iou, bce, mse, hinge)}
 
 
-def total_loss(output: Output, masks: Array, *, loss: str, side_loss: str) -> Array:
+def total_loss(output: Output, masks: Array, *, loss: str | Loss, side_loss: str | Loss) -> Array:
     """Eq. 18: the map's loss plus that of each side output."""
-    return LOSSES[loss](output.logits, masks) + sum(LOSSES[side_loss](side, masks) for side in output.side_logits)
+    return jnp.add(*loss_terms(output, masks, loss=loss, side_loss=side_loss))
+
+
+def loss_terms(output: Output, masks: Array, *, loss: str | Loss, side_loss: str | Loss) -> tuple[Array, Array]:
+    """The map's loss, and the sum of the side outputs'."""
+    of_map, of_side = (LOSSES[each] if isinstance(each, str) else each for each in (loss, side_loss))
+    map_loss = of_map(output.logits, masks)
+    return map_loss, jnp.asarray(sum(of_side(side, masks) for side in output.side_logits), map_loss.dtype)
+
+
+def require_loss(loss: Loss, shape: tuple[int, int, int]) -> None:
+    """Refuses a function that does not take logits and masks to one number with a gradient."""
+    maps = jax.ShapeDtypeStruct(shape, np.float32)
+    with brief_errors(f"the loss {name_of(loss)} cannot be called as (logits, masks) on {list(shape)} arrays"):
+        value = jax.eval_shape(loss, maps, maps)
+        if getattr(value, "shape", None) != () or not jnp.issubdtype(value.dtype, jnp.floating):
+            found = f"{value.dtype} {list(value.shape)}" if hasattr(value, "shape") else f"a {type(value).__name__}"
+            raise InputError(f"the loss {name_of(loss)} must return one float, such as a mean, not {found}")
+        jax.eval_shape(jax.grad(loss), maps, maps)

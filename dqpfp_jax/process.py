@@ -5,14 +5,14 @@ import os
 
 import jax
 
-from dqpfp_jax.allocator import IS_GLIBC, keep_freed_memory
-from dqpfp_jax.data.cache import cache_folder
+from dqpfp_jax.runtime.allocator import IS_GLIBC, keep_freed_memory
+from dqpfp_jax.runtime.paths import cache_folder
 
 LARGE_GROWTH = 2**28
 
 
-def tune_process(*, save_memory: bool = False) -> None:
-    """Call it before JAX's first computation. The user's own XLA flags and compilation cache win."""
+def tune_process(*, save_memory: bool = False, keep_compiled: bool = True) -> None:
+    """Call it before JAX's first computation. The user's own XLA flags win."""
     flags = cpu_flags()
     if save_memory:  # The usual schedule starts whatever can start, and so undoes rematerialisation.
         flags.append("--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED")
@@ -20,7 +20,17 @@ def tune_process(*, save_memory: bool = False) -> None:
         keep_freed_memory()
     os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Waking another thread costs 5 % of a prediction.
-    if not jax.config.values["jax_compilation_cache_dir"]:
+    if keep_compiled:
+        keep_compiled_programs()
+
+
+def keep_compiled_programs() -> None:
+    """Call it after joining any other hosts. The user's own compilation cache wins.
+
+    Only the first of several hosts writes the cache. At the next launch it would skip the autotuning that the
+    others, with no shared home folder, wait for.
+    """
+    if not (jax.config.values["jax_compilation_cache_dir"] or jax.distributed.is_initialized()):
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
 
 

@@ -1,31 +1,37 @@
 """The papers' training recipes and ablations, and the starter recipe. The files in `configs/` only name them."""
 
+import dataclasses
 import difflib
 from collections.abc import Iterable
 from typing import Any
 
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 
-from dqpfp_jax.data.degradations import DEGRADATIONS
-from dqpfp_jax.data.remixes import REMIXES
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.models.networks import CFDNet, DQPFPNet, architecture
+from dqpfp_jax.models.networks import NETWORKS, default_fields, is_json, network_class
+from dqpfp_jax.synthetic.degradations import DEGRADATIONS
+from dqpfp_jax.synthetic.remixes import REMIXES
 
 # These fields change how a run is carried out, and not what it learns.
 INCIDENTAL = {"log_every", "checkpoint_seconds", "remat", "ops", "profile_steps"}
+LOSS_FIELDS = ("loss", "side_loss")
+
+
+class BuiltInField(FieldReference):
+    """A field of one of the papers' networks. A class that replaces the network does not take its default."""
 
 
 def dqpfp() -> ConfigDict:
     """DQPFPNet's recipe. docs/training.md explains every field."""
-    return ConfigDict(
+    config = ConfigDict(
         {
             "recipe": "dqpfp",
-            "network": "DQPFPNet",
-            "model": architecture(DQPFPNet()),
             "pretrained": "hub",
             "initial_weights": "",
-            "loss": "ppai",
-            "side_loss": "bce",
+            "partial_start": False,
+            "loss": _any_type("ppai"),
+            "side_loss": _any_type("bce"),
+            "side_weight": 1.0,
             "image_size": 256,
             "batch_size": 10,
             "epochs": 300,
@@ -36,14 +42,19 @@ def dqpfp() -> ConfigDict:
             "optimiser": {
                 "learning_rate": 1e-4,
                 "warmup_steps": 0,
+                "cosine": False,
                 "decay_power": 0.9,
                 "decay_factor": 1.0,
                 "decay_epochs": 1,
                 "clip": 0.5,
                 "backbone_factor": 1.0,
+                "weight_decay": 0.0,
+                "average": 0.0,
             },
+            "validation": {"every_epochs": 1.0, "score": "mae", "patience": 0},
             "data": {
                 "train": "",
+                "validation": "",
                 "test": "",
                 "near": "auto",
                 "zero": "auto",
@@ -64,18 +75,36 @@ def dqpfp() -> ConfigDict:
             "checkpoint_seconds": 120.0,
             "profile_steps": "",
         }
-    ).lock()
+    )
+    return with_network(config, "DQPFPNet")
+
+
+def with_network(config: ConfigDict, network: str | type, **fields: Any) -> ConfigDict:
+    """Puts a network into a recipe's config, in place. `config.model` then holds that network's own fields."""
+    kind = network_class(network)
+    field = BuiltInField if kind in NETWORKS.values() else FieldReference
+    defaults = {
+        name: None if default is dataclasses.MISSING else default
+        for name, default in default_fields(kind).items()
+        if default is dataclasses.MISSING or is_json(default)
+    }
+    with config.unlocked():
+        for name in {"network", "model"}.intersection(config):
+            del config[name]
+        config.network = _any_type(network)
+        config.model = {name: field(value, field_type=object) for name, value in (defaults | fields).items()}
+    return config.lock()
+
+
+def _any_type(value: Any) -> FieldReference:
+    """A plain field would refuse a class or a function in the place of its name."""
+    return FieldReference(value, field_type=object)
 
 
 def cfd() -> ConfigDict:
     """CFDNet's recipe, as its differences from DQPFPNet's."""
-    config = dqpfp()
-    with config.unlocked():
-        del config.model
-        config.model = architecture(CFDNet())
     changes = {
         "recipe": "cfd",
-        "network": "CFDNet",
         "loss": "bce_iou",
         "side_loss": "bce_iou",
         "image_size": 352,
@@ -88,7 +117,7 @@ def cfd() -> ConfigDict:
         "data.holdout": 0.05,
         "remat": True,
     }
-    return override(config.lock(), changes)
+    return override(with_network(dqpfp(), "CFDNet"), changes)
 
 
 def starter() -> ConfigDict:

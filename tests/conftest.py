@@ -1,5 +1,6 @@
 """Settings and fixtures that every test shares."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -9,8 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax import recipes
+from dqpfp_jax.config.building import network_of
+from dqpfp_jax.models.networks import random_variables
 from dqpfp_jax.process import cpu_flags
+from dqpfp_jax.synthetic.scenes import Scenes
 
 os.environ["XLA_FLAGS"] = " ".join(cpu_flags())
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -41,6 +45,7 @@ def untouched_process(monkeypatch):
     """A command that is called inside the tests' process must not change its allocator or JAX's settings."""
     for command in ("train", "predict"):
         monkeypatch.setattr(f"dqpfp_jax.commands.{command}.tune_process", lambda **_: None)
+    monkeypatch.setattr("dqpfp_jax.commands.train.keep_compiled_programs", lambda: None)
 
 
 @pytest.fixture(scope="session")
@@ -57,3 +62,15 @@ def write_scenes():
         return folder
 
     return write
+
+
+@pytest.fixture(scope="session")
+def fresh():
+    """A recipe's network and its variables before training."""
+
+    @functools.cache
+    def build(name):
+        network = network_of(recipes.recipe(name))
+        return network, random_variables(network, seed=0)
+
+    return build

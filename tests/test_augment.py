@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance
 from dqpfp_jax.augment import augment
 from dqpfp_jax.augment.colour import enhance
 from dqpfp_jax.augment.geometry import source_points, warp
-from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.synthetic.scenes import Scenes
 
 PICTURE = Scenes("augment", 1, 64, seed=1).take(np.arange(1)).rgb[0]
 PLANES = PICTURE.transpose(2, 0, 1) / np.float32(255)

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 
 from benchmarks import race as racing
 from benchmarks import scaling
-from benchmarks.race import Entrant, Pace, Timing, race
+from benchmarks.race import Contender, Pace, Timing, race
 from benchmarks.results import result_of
 from benchmarks.rows import Row
 from benchmarks.run import main
 from benchmarks.table import format_result
-from benchmarks.workers import Farewell, Side
+from benchmarks.workers import Shutdown, Side
 
 ROOT = Path(__file__).parents[1]
 SIDES = f"""
@@ -57,16 +57,16 @@ def sides(tmp_path, monkeypatch):
 
 
 def timing(name, pieces, result=0.0, units=1):
-    return Timing(Entrant(Side(name, "", units=units), None, farewell=Farewell(result, 0, None)), pieces)
+    return Timing(Contender(Side(name, "", units=units), None, shutdown=Shutdown(result, 0, None)), pieces)
 
 
 def result_from(heats, beside=(), **options):
-    others = [each.entrant.side for heat in heats for each in heat[1:]]
+    others = [each.contender.side for heat in heats for each in heat[1:]]
     groups = {
         "peers": [side for side in others if side.name not in beside],
         "beside": [side for side in others if side.name in beside],
     }
-    return result_of(Row("work", heats[0][0].entrant.side, **groups, **options), heats)
+    return result_of(Row("work", heats[0][0].contender.side, **groups, **options), heats)
 
 
 def test_sides_take_turns_in_processes_of_their_own(sides, tmp_path):
@@ -87,7 +87,7 @@ def test_a_sides_settling_is_not_timed(sides, tmp_path):
 def test_only_a_side_that_adds_to_the_cache_is_cold(sides, tmp_path):
     ours, peer = (sides(name, "compile", cache=tmp_path) for name in ("ours", "peer"))
     (heat,) = race(ours, [[peer]], Pace(rounds=3, patience=1e-12), tmp_path)
-    assert [(each.entrant.is_cold, len(each.pieces)) for each in heat] == [(True, 1), (False, 1)]
+    assert [(each.contender.is_cold, len(each.pieces)) for each in heat] == [(True, 1), (False, 1)]
 
 
 def test_a_side_that_cannot_run_is_reported_and_the_target_is_not_judged(sides, tmp_path):

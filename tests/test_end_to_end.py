@@ -17,6 +17,7 @@ from dqpfp_jax import Predictor
 from dqpfp_jax.cli import main
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.weights import load_weights
+from dqpfp_jax.weights.archive import pack
 
 ROOT = Path(__file__).parents[1]
 
@@ -83,10 +84,10 @@ def test_a_bad_pair_is_named_and_the_rest_are_written(run, tmp_path, capsys):
 def test_predict_refuses_to_guess_polarity_and_replaces_only_its_own_maps(run, tmp_path, capsys):
     assert predict(run, run / "unseen", tmp_path) == 1
     assert "--near low or --near high" in capsys.readouterr().err
-    for folder in ("depth", "GT"):
+    for folder, objection in {"depth": "is an input", "GT": "exists already"}.items():
         before = (run / "unseen" / folder / "0.png").read_bytes()
         assert predict(run, run / "unseen", run / "unseen" / folder, "--near=low") == 1
-        assert "not a map that dqpfp wrote" in capsys.readouterr().err
+        assert objection in capsys.readouterr().err
         assert (run / "unseen" / folder / "0.png").read_bytes() == before
     assert [predict(run, run / "unseen", tmp_path, f"--near={near}") for near in ("high", "low")] == [0, 0]
 
@@ -98,7 +99,7 @@ def description_of(run):
 
 def test_the_weights_describe_themselves(run):
     description = description_of(run)
-    assert (description["format_version"], description["network"]) == (1, "DQPFPNet")
+    assert (description["format_version"], description["network"]) == (2, "DQPFPNet")
     assert (description["model"]["activation"], description["preprocessing"]["image_size"]) == ("rrelu", 32)
     assert [(each["name"], each["count"], each["near"]) for each in description["training"]["datasets"]] == [
         ("seen", 60, "low")
@@ -108,16 +109,21 @@ def test_the_weights_describe_themselves(run):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade dqpfp-jax"),
-        ({"network": "Other"}, "cannot follow"),
+        ({"format_version": 3}, "Upgrade dqpfp-jax"),
+        ({"network": "Other"}, "needs the class"),
         ({"model": {"activation": "other"}}, "cannot follow"),
         ({"model": {"dqpw": False}}, "extra: batch_stats/dqpw"),
         ({"preprocessing": {"image_size": 32}}, "needs preprocessing"),
+        ({"preprocessing": {"image_size": 10**9}}, "its image size"),
+        ({"preprocessing": {"image_size": "32"}}, "its image size"),
+        ({"training": None}, "malformed"),
+        ({"ancestry": [{"datasets": [7]}]}, "cannot follow"),
     ],
 )
 def test_weights_that_would_be_misread_are_refused(run, tmp_path, change, message):
     arrays = safetensors.numpy.load_file(run / "weights.safetensors")
-    safetensors.numpy.save_file(arrays, tmp_path / "changed", {"dqpfp_jax": json.dumps(description_of(run) | change)})
+    description = {key: value for key, value in description_of(run).items() if key != "checksum"}
+    (tmp_path / "changed").write_bytes(pack(arrays, description | change))
     with pytest.raises(InputError, match=message):
         load_weights(tmp_path / "changed")
     with pytest.raises(InputError, match=message):

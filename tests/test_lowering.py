@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from dqpfp_jax import recipes
-from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.config.building import network_of
 from dqpfp_jax.models.networks import variable_shapes
 from dqpfp_jax.models.preprocessing import network_inputs, to_unit
 from dqpfp_jax.ops.formulation import formulation
-from dqpfp_jax.optimiser import initial_moments
 from dqpfp_jax.predict import predict_logits
-from dqpfp_jax.settings import network_of
+from dqpfp_jax.synthetic.scenes import Scenes
 from dqpfp_jax.training.batches import batch_at
 from dqpfp_jax.training.loop import step_options
+from dqpfp_jax.training.optimiser import initial_moments
 from dqpfp_jax.training.step import Progress, TrainState, make_step
 
 ELEMENT_TYPES = {"float32": "f32", "bfloat16": "bf16"}
@@ -52,7 +52,9 @@ def test_the_training_step_on_two_devices(name, dtype):
     config = recipes.override(recipes.recipe(name), {"dtype": dtype})
     network, devices = network_of(config), jax.devices()[:2]
     shapes = variable_shapes(network)
-    state = TrainState(shapes["params"], shapes["batch_stats"], jax.eval_shape(initial_moments, shapes["params"]))
+    state = TrainState(
+        shapes["params"], {"batch_stats": shapes["batch_stats"]}, {}, jax.eval_shape(initial_moments, shapes["params"])
+    )
     batch = batch_at(0, config, inputs_of(config), len(devices))
     progress = Progress(np.uint32(0), np.uint32(0), np.float32(1e-4))
     step = jax.jit(make_step(network, step_options(config), devices))

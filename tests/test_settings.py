@@ -1,82 +1,62 @@
-"""Recipes, config files and flags."""
+"""Advice names a setting as its reader would write it."""
 
-import argparse
-from pathlib import Path
+import json
+import shutil
 
-import numpy as np
-import optax
+import cv2
 import pytest
 
-from dqpfp_jax import recipes
 from dqpfp_jax.cli import main
-from dqpfp_jax.optimiser import scheduled_rate
-from dqpfp_jax.settings import parse_config
-from dqpfp_jax.training.loop import schedule_of
-from dqpfp_jax.training.workdir import default_workdir
-
-CONFIGS = Path(__file__).parents[1] / "configs"
+from dqpfp_jax.datasets.loading import open_datasets
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.io.inputs import DepthOptions
 
 
-def parse(*flags):
-    return parse_config(argparse.ArgumentParser(), flags)[0]
+@pytest.fixture
+def dataset(tmp_path, write_scenes, monkeypatch):
+    monkeypatch.setattr("dqpfp_jax.commands.train.tune_process", lambda **_: None)
+    monkeypatch.setattr("dqpfp_jax.commands.train.keep_compiled_programs", lambda: None)
+    return write_scenes(tmp_path / "set", 4)
 
 
-@pytest.mark.parametrize(
-    ("file", "name"), [("dqpfp.py", "dqpfp"), ("cfd.py", "cfd"), ("ablations.py:no_cac", "no_cac")]
-)
-def test_a_config_file_is_its_recipe(file, name):
-    assert parse(f"--config={CONFIGS / file}") == parse("--config", name) == recipes.recipe(name)
+def complaint(command, dataset, capsys):
+    out = dataset.parent / "out"
+    arguments = {
+        "check": [dataset],
+        "report": [dataset / "GT", "--test", dataset, "--out", out],
+        "train": [
+            f"--config.data.train={dataset}",
+            "--config.image_size=32",
+            "--config.pretrained=none",
+            f"--workdir={out}",
+        ],
+    }
+    assert main([command, *map(str, arguments[command])]) == 1
+    return "".join(capsys.readouterr())
 
 
-def test_overrides_take_their_fields_types():
-    config = parse(
-        "--config.epochs", "3", "--config.optimiser.clip=1", "--config.data.allow_overlap", "--config.augment=False"
-    )
-    assert (config.epochs, config.optimiser.clip, config.data.allow_overlap, config.augment) == (3, 1.0, True, False)
+def test_a_problem_found_on_a_thread(dataset, capsys):
+    file = str(next((dataset / "depth").iterdir()))
+    cv2.imwrite(file, cv2.imread(file, cv2.IMREAD_UNCHANGED).repeat(3, axis=1))
+    flags = {"check": "--aspect stretch", "report": "--aspect stretch", "train": "--config.data.aspect=stretch"}
+    for command, flag in flags.items():
+        assert f"set {flag}." in complaint(command, dataset, capsys)
+    main(["check", str(dataset), "--json"])
+    assert "set --aspect stretch." in json.loads(capsys.readouterr().out)["problems"][0]
+    with pytest.raises(InputError, match=r"set aspect='stretch'\."):
+        open_datasets(str(dataset), split="test", size=32, options=DepthOptions())
 
 
-@pytest.mark.parametrize(
-    ("flag", "message"),
-    [
-        ("--config.epoch=3", "Close ones: epochs"),
-        ("--config.data.trian=x", "data.train"),
-        ("--config.learning_rate=1", "optimiser.learning_rate"),
-        (f"--config={CONFIGS}/ablations.py:no_dqwp", "no_dqpw"),
-        (f"--config={CONFIGS}/ablations.py", "single_stage"),
-        ("--config=missing.py", "missing.py does not exist"),
-        ("--config.batch_size=1", "BatchNorm"),
-        ("--config.accumulation=10", "two pictures or more"),
-        ("--config.image_size=100", "multiple of 16"),
-        ("--config.loss=dice", "one of ppai"),
-        ("--config.optimiser.learning_rate=nan", "above 0"),
-        ("--config.data.train=nowhere", "nowhere"),
-        ("--config.data.test=nowhere", "nowhere"),
-    ],
-)
-def test_bad_settings_are_named_and_leave_nothing(flag, message, capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert main(["train", flag]) == 1
-    assert message in capsys.readouterr().err
-    assert not list(tmp_path.iterdir())
+def test_a_switch(dataset, capsys):
+    shutil.rmtree(dataset / "depth")
+    assert "with --simulate-depth." in complaint("check", dataset, capsys)
+    assert "with --config.data.simulate_depth." in complaint("train", dataset, capsys)
+    with pytest.raises(InputError, match=r"with config\.data\.simulate_depth=True\."):
+        open_datasets(str(dataset), split="train", size=32, options=DepthOptions())
 
 
-def test_each_experiment_has_a_directory_of_its_own():
-    assert default_workdir(parse("--config.log_every=1")) == "runs/dqpfp"
-    assert default_workdir(parse("--config=no_ddm", "--config.seed=2")) == "runs/no_ddm-seed=2"
-    first, second = (Path(default_workdir(parse(f"--config.data.train={path}"))) for path in ("../a/SSD", "/b/SSD"))
-    assert first != second and first.parent == second.parent == Path("runs")
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("dqpfp", optax.polynomial_schedule(1e-4, 0, power=0.9, transition_steps=100)),
-        ("cfd", optax.exponential_decay(1e-4, transition_steps=2 * 7, decay_rate=0.9, staircase=True)),
-    ],
-)
-def test_the_papers_schedules(name, expected):
-    schedule = schedule_of(recipes.recipe(name))
-    rates = [scheduled_rate(step, steps=100, steps_per_epoch=7, **schedule) for step in range(100)]
-    np.testing.assert_allclose(rates, expected(np.arange(100)), rtol=1e-4)
-    warmed = [scheduled_rate(step, steps=100, steps_per_epoch=7, **schedule | {"warmup_steps": 4}) for step in range(6)]
-    np.testing.assert_allclose(np.divide(warmed, rates[:6]), [0.25, 0.5, 0.75, 1, 1, 1])
+def test_a_field_of_the_config_that_another_command_has_a_flag_for(dataset, capsys):
+    small = ["--config.network=tests.own_code:StockLayers", "--config.image_size=16", "--config.batch_size=2"]
+    data = [f"--config.data.train={dataset}", "--config.data.near=low", "--config.epochs=1"]
+    assert main(["train", *small, *data, f"--workdir={dataset.parent / 'run'}"]) == 0
+    assert "No test set was named (--config.data.test=DIR)." in capsys.readouterr().out

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from dqpfp_jax.data.inputs import DepthOptions, read_inputs
+from dqpfp_jax.io.inputs import DepthOptions, read_inputs
 
 
 def passes(frame: tuple[np.ndarray, np.ndarray], file: Path, size: int) -> Iterator[np.ndarray]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dqpfp_jax.allocator import keep_freed_memory
+from dqpfp_jax.runtime.allocator import keep_freed_memory
 from dqpfp_jax.scores import score_map, summarise
 
 

@@ -11,14 +11,14 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from dqpfp_jax import recipes
-from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.config.building import network_of
+from dqpfp_jax.config.checks import check_config
 from dqpfp_jax.models.networks import random_variables
 from dqpfp_jax.ops.formulation import formulation
 from dqpfp_jax.process import release_abandoned_memory, tune_process
-from dqpfp_jax.settings import network_of
+from dqpfp_jax.synthetic.scenes import Scenes
 from dqpfp_jax.training.batches import batch_at
-from dqpfp_jax.training.checks import check_config
-from dqpfp_jax.training.devices import choose_devices
+from dqpfp_jax.training.distributed.devices import choose_devices
 from dqpfp_jax.training.loop import step_options
 from dqpfp_jax.training.sources import open_sources
 from dqpfp_jax.training.step import Progress, TrainState, make_step, replicate
@@ -34,7 +34,9 @@ def bare_steps(changes: Mapping[str, Any], steps: int, most_devices: int | None 
     config = _config(changes)
     tune_process(save_memory=config.remat)
     network, (devices, _) = network_of(config), choose_devices(jax.local_devices()[:most_devices], config)
-    state = replicate(TrainState.starting_from(random_variables(network, config.seed)), devices)
+    state = replicate(
+        TrainState.starting_from(random_variables(network, config.seed, config.image_size), network), devices
+    )
     batch = batch_at(0, config, Scenes("benchmark", config.batch_size, config.image_size, seed=0), len(devices))
     step, numbers = make_step(network, step_options(config), devices), itertools.count()
     heap_end = 0

@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from benchmarks.peer import settings
-from dqpfp_jax.data.inputs import DepthOptions, Inputs, Source, read_inputs
+from dqpfp_jax.io.decoding import Source
+from dqpfp_jax.io.inputs import DepthOptions, Inputs, read_inputs
 from dqpfp_jax.pytorch import DQPFPNet
 from dqpfp_jax.pytorch.layers import ConvBN
 

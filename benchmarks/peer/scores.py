@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 import py_sod_metrics
 
-from dqpfp_jax.allocator import keep_freed_memory
+from dqpfp_jax.runtime.allocator import keep_freed_memory
 
 QUICK = ("MAE", "Smeasure", "Fmeasure", "Emeasure")
 

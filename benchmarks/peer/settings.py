@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dqpfp_jax.allocator import keep_freed_memory
+from dqpfp_jax.runtime.allocator import keep_freed_memory
 
 IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1)
 IMAGENET_STD = torch.tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1)

@@ -13,8 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.peer import settings
 from benchmarks.peer.loading import loader
 from dqpfp_jax import pytorch
-from dqpfp_jax.data.scenes import Scenes
 from dqpfp_jax.pytorch.losses import total_loss
+from dqpfp_jax.synthetic.scenes import Scenes
 
 Config = Mapping[str, Any]  # a recipe's fields by their dotted names
 

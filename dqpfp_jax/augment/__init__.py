@@ -2,10 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from dqpfp_jax.augment.colour import enhance
 from dqpfp_jax.augment.geometry import source_points, warp
+from dqpfp_jax.ops.cpu.barriers import unfused
 from dqpfp_jax.ops.noise import uniform
 
 FLIP_PROBABILITY = 0.5
@@ -22,7 +23,7 @@ def augment(
     What happens to a picture depends on the key and on its place in the global batch, counted from `first_picture`.
     """
     draws = uniform(jax.random.bits(key, (2,), "uint32"), (len(rgb), 11), 0, 1, first_picture)
-    return lax.optimization_barrier(jax.vmap(_augment_one)(rgb, depth, mask, draws))
+    return unfused(jax.vmap(_augment_one)(rgb, depth, mask, draws))
 
 
 def _augment_one(rgb: Array, depth: Array, mask: Array, draws: Array) -> tuple[Array, Array, Array]:

@@ -1,7 +1,9 @@
 """Pillow's four `ImageEnhance` operations, which DFM-Net trains with, on one [3, H, W] picture in 0..1."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
+
+from dqpfp_jax.ops.cpu.barriers import unfused
 
 
 def _away_from(base: Array | float, rgb: Array, factor: Array | float) -> Array:
@@ -16,7 +18,7 @@ def _smooth(rgb: Array) -> Array:
     """A 3 x 3 mean that counts its centre five times, and leaves the border alone."""
     rows = rgb[:, :-2] + rgb[:, 1:-1] + rgb[:, 2:]
     box = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
-    return rgb + jnp.pad(lax.optimization_barrier(box - 9 * rgb[:, 1:-1, 1:-1]) / 13, [(0, 0), (1, 1), (1, 1)])
+    return rgb + jnp.pad(unfused(box - 9 * rgb[:, 1:-1, 1:-1]) / 13, [(0, 0), (1, 1), (1, 1)])
 
 
 def enhance(
@@ -30,5 +32,5 @@ def enhance(
     """Each factor leaves the picture as it is at 1."""
     rgb = _away_from(0, rgb, brightness)
     rgb = _away_from(_grey(rgb).mean(), rgb, contrast)
-    rgb = lax.optimization_barrier(_away_from(_grey(rgb), rgb, saturation))  # read nine times below
+    rgb = unfused(_away_from(_grey(rgb), rgb, saturation))  # read nine times below
     return _away_from(_smooth(rgb), rgb, sharpness)

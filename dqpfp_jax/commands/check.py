@@ -2,16 +2,16 @@
 
 import argparse
 import json
-from pathlib import Path
 from typing import Any
 
-from dqpfp_jax.data.contact_sheet import draw_contact_sheet
-from dqpfp_jax.data.inputs import CHOICES, DepthOptions
-from dqpfp_jax.data.loading import find_splits, inspect_dataset, refuse_unknown_names
-from dqpfp_jax.data.overlap import refuse_overlap
-from dqpfp_jax.data.stored import StoredDataset
-from dqpfp_jax.data.survey import survey
+from dqpfp_jax.commands.arguments import path_argument
+from dqpfp_jax.datasets.checking.contact_sheet import write_contact_sheet
+from dqpfp_jax.datasets.checking.survey import survey
+from dqpfp_jax.datasets.loading import find_splits, inspect_dataset, refuse_unknown_names
+from dqpfp_jax.datasets.overlap import refuse_overlap
+from dqpfp_jax.datasets.stored import StoredDataset
 from dqpfp_jax.errors import InputError
+from dqpfp_jax.io.inputs import CHOICES, DepthOptions
 
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
@@ -25,7 +25,10 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     )
     parser.add_argument("--simulate-depth", action="store_true", help="accept a training set that has no depth")
     parser.add_argument("--size", type=int, default=256, help="decode at this size, which training then finds cached")
-    parser.add_argument("--sheet", type=Path, metavar="FILE", help="draw a contact sheet into this .png or .jpg file")
+    parser.add_argument(
+        "--sheet", type=path_argument, metavar="FILE", help="draw a contact sheet into this .png or .jpg file"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace another file with the sheet")
     parser.add_argument("--json", action="store_true", help="print JSON")
     arguments = parser.parse_args(argv)
     if arguments.size < 8:
@@ -37,8 +40,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     report, datasets = _check(arguments.dataset, arguments.size, options, need_depth=not arguments.simulate_depth)
     print(json.dumps(report, indent=2) if arguments.json else _format_report(report))
     if arguments.sheet and datasets:
-        arguments.sheet.parent.mkdir(parents=True, exist_ok=True)
-        draw_contact_sheet(datasets).save(arguments.sheet)
+        write_contact_sheet(datasets, arguments.sheet, overwrite=arguments.overwrite)
     return 0 if report["ok"] else 1
 
 
@@ -54,8 +56,6 @@ def _check(
         datasets = [dataset for found in splits.values() for dataset in found]
         surveys = [survey(dataset, split) for split, found in splits.items() for dataset in found]
         refuse_unknown_names(options, datasets)
-        if splits.keys() == {"test"}:
-            raise InputError(f"{spec} has only test sets. To check one of them, or train on it, name its own folder.")
         # An undivided dataset beside divided ones is found for both splits, which is no fault of its files.
         trained = {dataset.triples.identity for dataset in splits.get("train", [])}
         tested = [dataset for dataset in splits.get("test", []) if dataset.triples.identity not in trained]
@@ -68,7 +68,11 @@ def _check(
 
 def _format_report(report: dict[str, Any]) -> str:
     problems = report["problems"]
-    verdict = f"It will not train: {len(problems)} to fix." if problems else "No problems. It will train."
+    only_tests = {each["split"] for each in report["datasets"]} == {"test"}
+    if problems:
+        verdict = f"It {'cannot be tested on' if only_tests else 'will not train'}: {len(problems)} to fix."
+    else:
+        verdict = f"No problems. It {'has only test sets, and can be tested on' if only_tests else 'will train'}."
     return "\n".join([*map(_format_survey, report["datasets"]), *(f"problem: {each}" for each in problems), verdict])
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from dqpfp_jax.data.loading import find_splits
+from dqpfp_jax.datasets.loading import find_splits
 
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
@@ -11,7 +11,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     arguments = parser.parse_args(argv)
     splits = find_splits(arguments.dataset)
 
-    from dqpfp_jax.data.tfds import prepare_copy  # TFDS takes seconds to import
+    from dqpfp_jax.datasets.tfds import prepare_copy  # TFDS takes seconds to import
 
     folder = prepare_copy(arguments.name, splits)
     counts = ", ".join(f"{split} {sum(len(each.stems) for each in found)}" for split, found in splits.items())

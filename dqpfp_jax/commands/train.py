@@ -3,8 +3,9 @@
 import argparse
 import sys
 
-from dqpfp_jax.process import tune_process
-from dqpfp_jax.settings import parse_config
+from dqpfp_jax.config.checks import check_config
+from dqpfp_jax.config.flags import parse_config
+from dqpfp_jax.process import keep_compiled_programs, tune_process
 
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
@@ -14,14 +15,16 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     several.add_argument("--hosts", type=int, metavar="N", help="how many processes share the run; 1 joins no others")
     several.add_argument("--rank", type=int, metavar="R", help="this one's number, from 0")
     config, args = parse_config(parser, argv)
-    tune_process(save_memory=config.remat)
+    check_config(config)
+    tune_process(save_memory=config.remat, keep_compiled=False)
 
     # Orbax takes seconds to import, which `--help` and a mistyped flag need not wait for.
+    from dqpfp_jax.training.distributed.interrupts import Interrupted
     from dqpfp_jax.training.joining import join_hosts
-    from dqpfp_jax.training.pauses import Interrupted
     from dqpfp_jax.training.run import run_training
 
     join_hosts(args.coordinator, args.hosts, args.rank)
+    keep_compiled_programs()
     try:
         run_training(config, args.workdir)
     except Interrupted as interruption:

@@ -1,22 +1,24 @@
 """What every network is given and gives back, so that nothing downstream asks which one it has."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 from flax import linen as nn
 from flax import struct
+from flax.core import FrozenDict
 from jax import Array
 
+from dqpfp_jax.ops.cpu.sums import at_least_float32
 from dqpfp_jax.ops.remat import recomputed
 from dqpfp_jax.ops.resize import resize
-from dqpfp_jax.ops.sums import at_least_float32
 
 
 class Output(NamedTuple):
     logits: Array  # [N, H, W], at the input's size and in at least float32
-    side_logits: tuple[Array, ...]  # the same shape, for deep supervision; empty in evaluation
-    gates: dict[str, Array]  # what the network did with the depth, for inspection
+    side_logits: tuple[Array, ...] = ()  # the same shape, for deep supervision; evaluation ignores them
+    gates: Mapping[str, Array] = FrozenDict()  # what the network did with the depth; reports read "alpha" and "beta"
 
 
 def logit_map(logits: Array, picture: Array) -> Array:

@@ -10,10 +10,12 @@ import numpy as np
 from flax import linen as nn
 from jax import Array, lax
 from jax.tree_util import Partial
+from jax.typing import DTypeLike
 
 from dqpfp_jax.models.interface import Mode
 from dqpfp_jax.ops.batch_norm import Moments, batch_norm, normalise
 from dqpfp_jax.ops.convolution import convolve
+from dqpfp_jax.ops.cpu.barriers import unfused
 from dqpfp_jax.ops.noise import uniform
 from dqpfp_jax.ops.rrelu import rrelu
 
@@ -45,6 +47,16 @@ def activation_of(layer: nn.Module, name: str, mode: Mode, batch_size: int) -> P
     return Partial(rrelu, seed=layer_seed(mode.seed, layer.path), first_picture=device * batch_size)
 
 
+def fan_in_uniform(fan_in: int) -> Callable[..., Array]:
+    """PyTorch's initialiser. Flax's default is 1.7 times larger, which slows learning under BatchNorm and Adam."""
+    bound = 1 / math.sqrt(fan_in)
+
+    def initial(key: Array, shape: tuple[int, ...], dtype: DTypeLike = jnp.float32) -> Array:
+        return uniform(jax.random.key_data(key), shape, -bound, bound).astype(dtype)
+
+    return initial
+
+
 class Conv(nn.Module):
     features: int
     size: int = 1
@@ -56,12 +68,7 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         shape = (self.size, self.size, 1 if self.depthwise else x.shape[-1], self.features)
-        # Flax's default is 1.7 times larger, which slows learning under BatchNorm and Adam.
-        bound = 1 / math.sqrt(math.prod(shape[:3]))
-
-        def initial(key: Array, shape: tuple[int, ...]) -> Array:
-            return uniform(jax.random.key_data(key), shape, -bound, bound)
-
+        initial = fan_in_uniform(math.prod(shape[:3]))
         y = convolve(x, self.param("kernel", initial, shape), stride=self.stride, dilation=self.dilation)
         if self.use_bias:
             y += self.param("bias", initial, (self.features,)).astype(y.dtype)[None, None, None]
@@ -118,6 +125,6 @@ class SeparableConv(nn.Module):
     @nn.compact
     def __call__(self, x: Array, mode: Mode) -> Array:
         if not mode.train:  # or XLA fuses the decoder's resizes and concatenation into one scalar loop
-            x = lax.optimization_barrier(x)
+            x = unfused(x)
         x = ConvBN(x.shape[-1], 3, self.activation, depthwise=True, name="depthwise")(x, mode)
         return ConvBN(self.features, 1, self.activation, name="pointwise")(x, mode)

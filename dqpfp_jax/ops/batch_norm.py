@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.tree_util import Partial
 
+from dqpfp_jax.ops.cpu.sums import at_least_float32, channel_sums
 from dqpfp_jax.ops.formulation import is_tuned
-from dqpfp_jax.ops.sums import at_least_float32, channel_sums
 
 EPSILON = 1e-5
 

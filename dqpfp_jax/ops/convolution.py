@@ -2,12 +2,12 @@
 
 from jax import Array
 
-from dqpfp_jax.ops.dense import dense, stock
-from dqpfp_jax.ops.depthwise import depthwise
+from dqpfp_jax.ops.cpu.dense import dense, stock
+from dqpfp_jax.ops.cpu.depthwise import depthwise
+from dqpfp_jax.ops.cpu.narrow import narrow
+from dqpfp_jax.ops.cpu.pointwise import FEW_CHANNELS, pointwise
+from dqpfp_jax.ops.cpu.winograd import pays_off, winograd
 from dqpfp_jax.ops.formulation import is_tuned
-from dqpfp_jax.ops.narrow import narrow
-from dqpfp_jax.ops.pointwise import FEW_CHANNELS, pointwise
-from dqpfp_jax.ops.winograd import pays_off, winograd
 
 
 def convolve(x: Array, kernel: Array, *, stride: int = 1, dilation: int = 1) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from dqpfp_jax.ops.fusion import stored, stored_in_training
+from dqpfp_jax.ops.cpu.barriers import stored, stored_in_training
 
 
 def global_mean(x: Array) -> Array:

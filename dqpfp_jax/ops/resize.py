@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax import Array
 
+from dqpfp_jax.ops.cpu.barriers import stored
+from dqpfp_jax.ops.cpu.sums import at_least_float32
 from dqpfp_jax.ops.formulation import is_tuned
-from dqpfp_jax.ops.fusion import stored
-from dqpfp_jax.ops.sums import at_least_float32
 
 
 def resize(x: Array, size: tuple[int, ...]) -> Array:

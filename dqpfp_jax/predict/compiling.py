@@ -4,7 +4,7 @@ import contextlib
 import functools
 import zlib
 from collections.abc import Callable
-from pathlib import Path
+from typing import Any
 
 import flax
 import jax
@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dqpfp_jax.data.cache import cache_folder, digest_of
-from dqpfp_jax.files import write_atomically
-from dqpfp_jax.models.networks import Network, Variables, variable_shapes
+from dqpfp_jax.models.networks import Network, Variables, classes_in, variable_shapes
 from dqpfp_jax.ops.formulation import is_tuned
 from dqpfp_jax.predict.maps import predict_logits
+from dqpfp_jax.runtime.files import digest_of, source_digest, write_atomically
+from dqpfp_jax.runtime.paths import cache_folder
 from dqpfp_jax.weights import Weights
 from dqpfp_jax.weights.file import require_fit
 
@@ -29,21 +29,29 @@ CPU_OPTIONS = {
 
 def compiled(weights: Weights, *, keep_trace: bool) -> Callable[[np.ndarray, np.ndarray], Array]:
     """`predict_logits` with these weights, for a batch of one."""
-    function = _from_kept_trace(weights) if keep_trace else _from_source(weights.network)
+    is_kept = keep_trace and not classes_in(weights.network)  # Nothing would show that a user's code has changed.
+    if keep_trace and not is_kept:
+        require_fit(weights, "the weights file")
+    function = _from_kept_trace(weights) if is_kept else _from_source(weights.network)
     return functools.partial(function, jax.device_put(_packed(weights.variables)))
+
+
+def _is_packed(leaf: Any) -> bool:
+    return leaf.ndim == 1 and leaf.dtype == np.float32
 
 
 def _packed(variables: Variables) -> list[np.ndarray]:
     """All vectors as one, then the kernels. Passing some 500 vectors singly takes a tenth of a prediction."""
     leaves = jax.tree.leaves(variables)
-    return [np.concatenate([leaf for leaf in leaves if leaf.ndim == 1]), *(leaf for leaf in leaves if leaf.ndim > 1)]
+    vectors = np.concatenate([*filter(_is_packed, leaves), np.zeros(0, np.float32)])
+    return [vectors, *(leaf for leaf in leaves if not _is_packed(leaf))]
 
 
 def _logits_of_packed(network: Network, packed: list[Array], rgb: Array, depth: Array) -> Array:
-    leaves, structure = jax.tree.flatten(variable_shapes(network))
-    ends = np.cumsum([leaf.size for leaf in leaves if leaf.ndim == 1])
+    leaves, structure = jax.tree.flatten(variable_shapes(network, rgb.shape[1]))
+    ends = np.cumsum([leaf.size for leaf in filter(_is_packed, leaves)], dtype=int)
     vectors, kernels = iter(jnp.split(packed[0], ends[:-1])), iter(packed[1:])
-    variables = jax.tree.unflatten(structure, [next(vectors if leaf.ndim == 1 else kernels) for leaf in leaves])
+    variables = jax.tree.unflatten(structure, [next(vectors if _is_packed(leaf) else kernels) for leaf in leaves])
     return predict_logits(network, variables, rgb, depth)
 
 
@@ -78,9 +86,7 @@ def _trace(weights: Weights) -> bytes:
 
 
 def _all_that_shapes_the_trace(weights: Weights) -> list[object]:
-    package = Path(__file__).parents[1]
-    sources = [file.read_text("utf-8") for part in TRACED_CODE for file in sorted((package / part).glob("*.py"))]
     settings = [jax.config.values[name] for name in ("jax_default_matmul_precision", "jax_enable_x64")]
     platform = [jax.__version__, flax.__version__, jax.default_backend(), is_tuned()]
     shapes = jax.tree.map(np.shape, weights.variables)
-    return [repr(weights.network), weights.image_size, shapes, platform, settings, sources]
+    return [repr(weights.network), weights.image_size, shapes, platform, settings, source_digest(*TRACED_CODE)]

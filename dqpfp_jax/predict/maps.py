@@ -1,14 +1,13 @@
 """The network's input to logits, probabilities and grey levels."""
 
 import functools
-from typing import cast
 
 import cv2
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from dqpfp_jax.models.interface import Output
+from dqpfp_jax.models.contract import forward
 from dqpfp_jax.models.networks import Network, Variables
 from dqpfp_jax.models.preprocessing import network_inputs, to_unit
 
@@ -16,8 +15,7 @@ from dqpfp_jax.models.preprocessing import network_inputs, to_unit
 @functools.partial(jax.jit, static_argnums=0)
 def predict_logits(network: Network, variables: Variables, rgb: jax.Array, depth: jax.Array) -> jax.Array:
     """[N, size, size] logits from the integers of a `Batch`."""
-    output = network.apply(variables, *network_inputs(to_unit(rgb), to_unit(depth)), train=False)
-    return cast(Output, output).logits
+    return forward(network, variables, *network_inputs(to_unit(rgb), to_unit(depth)), train=False)[0].logits
 
 
 def to_probabilities(logits: np.ndarray, shape: tuple[int, ...]) -> NDArray[np.float32]:

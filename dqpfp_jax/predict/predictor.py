@@ -1,40 +1,73 @@
 """`Predictor`: paths, arrays or Pillow images in, and probabilities out."""
 
 import dataclasses
+import functools
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dqpfp_jax.data.decoding import Raster, Source, decode
-from dqpfp_jax.data.inputs import CHOICES, HOW_TO_CHOOSE_NEAR, DepthOptions, prepare_inputs
-from dqpfp_jax.data.threads import map_in_threads
-from dqpfp_jax.errors import InputError
+from dqpfp_jax.errors import InputError, setting
+from dqpfp_jax.io.decoding import Raster, Source, decode
+from dqpfp_jax.io.depth import likely_near
+from dqpfp_jax.io.inputs import CHOICES, HOW_TO_CHOOSE_NEAR, DepthOptions, prepare_inputs
+from dqpfp_jax.models.networks import OwnClasses, classes_in, own_classes
 from dqpfp_jax.predict.compiling import compiled
 from dqpfp_jax.predict.maps import to_probabilities
+from dqpfp_jax.runtime.threads import map_in_threads
 from dqpfp_jax.weights import STARTER, Weights, load_weights
+from dqpfp_jax.weights.code import network_code_changed
 from dqpfp_jax.weights.file import require_fit
 
 Map = NDArray[np.float32]
+_first_process = functools.cache(os.getpid)  # A forked process inherits the answer.
 
 
 class Predictor:
     """Finds the salient object in a picture and its depth.
 
     `weights` is a weights file, the directory of the run that wrote it, or `Weights`; by default the starter weights.
+    Weights of your own network or backbone need its class as `network`.
     It compiles once, whatever the sizes of pictures and batches. Calls change nothing, so threads may share it.
     `keep_trace` stores the traced network in the cache folder, for a program that starts often.
     """
 
-    def __init__(self, weights: str | os.PathLike | Weights | None = None, *, keep_trace: bool = False) -> None:
+    def __init__(
+        self,
+        weights: str | os.PathLike | Weights | None = None,
+        *,
+        network: OwnClasses = None,
+        keep_trace: bool = False,
+    ) -> None:
         if isinstance(weights, Weights):
             require_fit(weights, "the given Weights")
         else:
-            weights = load_weights(STARTER if weights is None else weights, check_fit=not keep_trace)
-        self.weights = weights
-        self._logits = compiled(weights, keep_trace=keep_trace)
+            weights = load_weights(STARTER if weights is None else weights, network=network, check_fit=not keep_trace)
+        named, kind = own_classes(network), type(weights.network)
+        if named and {kind, *classes_in(weights.network)}.isdisjoint(named.values()):
+            raise InputError(f"these weights are a {kind.__name__}'s, not a {' or '.join(named)}'s. Name its own.")
+        if classes_in(weights.network) and network_code_changed(weights):
+            warnings.warn(f"{kind.__name__}'s code has been edited since these weights were trained.", stacklevel=2)
+        self.weights, self._keep_trace = weights, keep_trace
+        self._logits: Callable[..., Any] | None = None
+        self._network()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy compiles at its first call: an error while it is unpickled would hang a pool of processes."""
+        return vars(self) | {"_logits": None}
+
+    def _network(self) -> Callable[..., Any]:
+        if _first_process() != os.getpid():
+            raise InputError(
+                "this process was forked after JAX had started, and JAX would hang in it. Start workers with"
+                ' multiprocessing.get_context("spawn"), or use threads, which may share a Predictor.'
+            )
+        if self._logits is None:
+            self._logits = compiled(self.weights, keep_trace=self._keep_trace)
+        return self._logits
 
     @overload
     def __call__(
@@ -57,7 +90,7 @@ class Predictor:
     ) -> Map | list[Map]:
         """Probabilities at the picture's size. Two lists give a list of maps, and [N, H, W, 3] gives [N, H, W].
 
-        `near` is "low" for a sensor's distances and "high" for disparity. docs/data.md explains `zero` and `aspect`.
+        `near` is "low" for a sensor's distances and "high" for disparity. docs/formats.md explains `zero` and `aspect`.
         """
         options = self.depth_options(near, zero, aspect)
         if isinstance(rgb, list | tuple):
@@ -71,8 +104,8 @@ class Predictor:
         near = "auto" if near is None else near
         if near == "auto" and not self.weights.takes_either_polarity:
             raise InputError(
-                "these weights need to know whether near is low or high: --near low or --near high (near= in"
-                f" Python). {HOW_TO_CHOOSE_NEAR}"
+                f"these weights need to know whether near is low or high: {setting('near', 'low')} or"
+                f" {setting('near', 'high')}. {HOW_TO_CHOOSE_NEAR}"
             )
         if near not in CHOICES["near"]:
             raise InputError(f"near must be 'low' or 'high', not {near!r}")
@@ -80,10 +113,10 @@ class Predictor:
 
     def on_rasters(self, picture: Raster, depth: Raster, options: DepthOptions) -> Map:
         """One map, for a caller that has decoded the pair itself."""
-        if options.near == "auto":  # 8 bits are mostly disparity, and more are a sensor's distances with holes.
-            options = dataclasses.replace(options, near="high" if depth.pixels.dtype == np.uint8 else "low")
+        if options.near == "auto":
+            options = dataclasses.replace(options, near=likely_near(depth))
         inputs, _ = prepare_inputs(picture, depth, size=self.weights.image_size, options=options)
-        logits = self._logits(inputs.rgb[None], inputs.depth[None])
+        logits = self._network()(inputs.rgb[None], inputs.depth[None])
         return to_probabilities(np.asarray(logits)[0], inputs.shape)
 
     def _batch(self, pictures: Sequence, depths: Any, options: DepthOptions) -> list[Map]:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from dqpfp_jax.data.decoding import Raster
-from dqpfp_jax.data.pixels import to_8_bits
+from dqpfp_jax.io.decoding import Raster
+from dqpfp_jax.io.pixels import to_8_bits
 
 HIGHLIGHT = (0, 230, 118)
 TINT = 0.4

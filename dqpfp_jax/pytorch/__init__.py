@@ -10,7 +10,8 @@ if importlib.util.find_spec("torch") is None:
         " or put EXTRAS=torch before ./run."
     )
 
+from dqpfp_jax.pytorch.backbones import Backbone
 from dqpfp_jax.pytorch.cfdnet import CFDNet
 from dqpfp_jax.pytorch.dqpfpnet import DQPFPNet
 
-__all__ = ["CFDNet", "DQPFPNet"]
+__all__ = ["Backbone", "CFDNet", "DQPFPNet"]

@@ -1,10 +1,13 @@
 """DQPFPNet. Equation numbers are the paper's."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dqpfp_jax.pytorch.backbones import DepthBackbone, MobileNetV2
+from dqpfp_jax.pytorch.backbones import Backbone, DepthBackbone, build_backbone, level_by_level
 from dqpfp_jax.pytorch.layers import ACTIVATIONS, Activation, ConvBN, Saliency, global_mean, resize
 
 
@@ -41,16 +44,16 @@ class DDM(nn.Module):
 class DQPW(nn.Module):
     """Alpha, Eqs. 3 to 6."""
 
-    def __init__(self, activation: Activation) -> None:
+    def __init__(self, gates: int, ddm: bool, activation: Activation) -> None:
         super().__init__()
-        self.ddm = DDM(16, 3, activation)
+        self.ddm = DDM(16, 3, activation) if ddm else None
         self.rgb_transform = ConvBN(16, 16, 1, activation)
         self.depth_transform = ConvBN(16, 16, 1, activation)
         self.hidden = ConvBN(48, 24, 1, activation)
-        self.output = ConvBN(24, 5, 1, nn.Sigmoid)
+        self.output = ConvBN(24, gates, 1, nn.Sigmoid)
 
     def forward(self, rgb: Tensor, depth: Tensor) -> Tensor:
-        scales = [(self.rgb_transform(self.ddm(rgb, depth)), self.depth_transform(depth))]
+        scales = [(self.rgb_transform(self.ddm(rgb, depth) if self.ddm else rgb), self.depth_transform(depth))]
         for _ in range(2):
             scales.append((F.max_pool2d(scales[-1][0], 2), F.max_pool2d(scales[-1][1], 2)))
         alignments = [global_mean(a * b) / (global_mean(a.abs() + b.abs()) + 1e-6) for a, b in scales]
@@ -60,18 +63,20 @@ class DQPW(nn.Module):
 class DPEA(nn.Module):
     """Beta, Eqs. 7 to 10."""
 
-    def __init__(self, activation: Activation) -> None:
+    def __init__(self, gates: int, ddm: bool, activation: Activation) -> None:
         super().__init__()
-        self.rgb_projection = ConvBN(16, 320, 1, activation)
-        self.ddm = DDM(320, 1, activation)
+        self.rgb_projection = ConvBN(16, 320, 1, activation) if ddm else None
+        self.ddm = DDM(320, 1, activation) if ddm else None
         self.compress = ConvBN(320, 16, 1, activation)
         self.rgb_transform = ConvBN(16, 16, 1, activation)
         self.depth_transform = ConvBN(16, 16, 1, activation)
         self.recalibrate = nn.ModuleList(ConvBN(16, 16, 3, activation, dilation=2) for _ in range(2))
-        self.output = ConvBN(16, 5, 3, nn.Sigmoid)
+        self.output = ConvBN(16, gates, 3, nn.Sigmoid)
 
     def forward(self, rgb: Tensor, depth: Tensor, deep_depth: Tensor) -> Tensor:
-        x = resize(self.compress(self.ddm(self.rgb_projection(F.avg_pool2d(rgb, 8)), deep_depth)), rgb)
+        if self.ddm and self.rgb_projection:
+            deep_depth = self.ddm(self.rgb_projection(F.avg_pool2d(rgb, 8)), deep_depth)
+        x = resize(self.compress(deep_depth), rgb)
         edges = self.rgb_transform(rgb) * self.depth_transform(depth)
         for convolution in self.recalibrate:
             x = resize(convolution(F.interpolate(x + edges, scale_factor=0.5, mode="bilinear")), rgb)
@@ -79,10 +84,10 @@ class DPEA(nn.Module):
 
 
 class PPM(nn.Module):
-    def __init__(self, activation: Activation) -> None:
+    def __init__(self, channels: int, activation: Activation) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(ConvBN(320, 80, 1, activation) for _ in range(4))
-        self.merge = ConvBN(640, 32, 1, activation)
+        self.branches = nn.ModuleList(ConvBN(channels, channels // 4, 1, activation) for _ in range(4))
+        self.merge = ConvBN(channels + 4 * (channels // 4), 32, 1, activation)
 
     def forward(self, x: Tensor) -> Tensor:
         pooled = (F.adaptive_avg_pool2d(x, bins) for bins in (1, 2, 3, 6))
@@ -114,37 +119,66 @@ class Compress(nn.Module):
 class Decoder(nn.Module):
     """Eqs. 12 and 13, up to the last resize."""
 
-    def __init__(self, activation: Activation) -> None:
+    def __init__(self, channels: Sequence[int], dual_stage: bool, activation: Activation) -> None:
         super().__init__()
-        self.compress = nn.ModuleList(Compress(channels, activation) for channels in (16, 24, 32, 96, 320, 32))
-        self.head = nn.Sequential(Separable(32, activation), Separable(16, activation))
+        self.dual_stage = dual_stage
+        self.compress = nn.ModuleList(Compress(inputs, activation) for inputs in (*channels, 32))
+        self.head = nn.Sequential(Separable(32 if dual_stage else 16, activation), Separable(16, activation))
         self.logit = nn.Conv2d(16, 1, 3, padding=1)
 
     def forward(self, levels: list[Tensor]) -> Tensor:
         c1, c2, c3, c4, c5, c6 = (compress(x) for compress, x in zip(self.compress, levels, strict=True))
-        low, high = c1 + resize(c2, c1) + resize(c3, c1), c4 + c5 + c6
-        return self.logit(self.head(torch.cat([low, resize(high, low)], dim=1)))
+        low, high = c1 + resize(c2, c1) + resize(c3, c1), resize(c4 + resize(c5, c4) + resize(c6, c4), c1)
+        return self.logit(self.head(torch.cat([low, high], dim=1) if self.dual_stage else low + high))
+
+
+def _projection(inputs: int, outputs: int) -> nn.Module:
+    return nn.Identity() if inputs == outputs else ConvBN(inputs, outputs, 1)
 
 
 class DQPFPNet(nn.Module):
-    def __init__(self, activation: str = "rrelu") -> None:
+    """The arguments are the fields of the Flax network."""
+
+    def __init__(
+        self,
+        activation: str = "rrelu",
+        *,
+        ddm: bool = True,
+        dqpw: bool = True,
+        dpea: bool = True,
+        gate_per_level: bool = True,
+        dual_stage: bool = True,
+        backbone: str | type[Backbone] = "mobilenetv2",
+        freeze_backbone: bool = False,
+    ) -> None:
         super().__init__()
-        self.rgb_backbone = MobileNetV2()
+        self.gates = 5 if gate_per_level else 1
+        self.rgb_backbone: Any = build_backbone(backbone, freeze_backbone)  # its layers depend on the choice
         self.depth_backbone = DepthBackbone()
-        self.dqpw = DQPW(ACTIVATIONS[activation])
-        self.dpea = DPEA(ACTIVATIONS[activation])
-        self.ppm = PPM(ACTIVATIONS[activation])
-        self.decoder = Decoder(ACTIVATIONS[activation])
+        channels = self.rgb_backbone.channels
+        self.gate_projection = _projection(channels[0], 16) if dqpw or dpea else nn.Identity()
+        self.depth_projection = nn.ModuleList(map(_projection, DepthBackbone.channels, channels))
+        self.dqpw = DQPW(self.gates, ddm, ACTIVATIONS[activation]) if dqpw else None
+        self.dpea = DPEA(self.gates, ddm, ACTIVATIONS[activation]) if dpea else None
+        self.ppm = PPM(channels[4], ACTIVATIONS[activation])
+        self.decoder = Decoder(channels, dual_stage, ACTIVATIONS[activation])
         self.depth_head = nn.Conv2d(320, 1, 1)
 
     def forward(self, rgb: Tensor, depth: Tensor) -> Saliency:
         depths = self.depth_backbone(depth)
-        x = self.rgb_backbone.levels[0](self.rgb_backbone.stem(rgb))
-        alphas = self.dqpw(x, depths[0]).split(1, dim=1)
-        betas = self.dpea(x, depths[0], depths[4]).split(1, dim=1)
+        rgb_level = level_by_level(self.rgb_backbone, rgb)
+        x = rgb_level(rgb, 0)
+        edges = self.gate_projection(resize(x, depths[0]))
+        alphas = self.dqpw(edges, depths[0]).split(1, dim=1) if self.dqpw else ()
+        betas = self.dpea(edges, depths[0], depths[4]).split(1, dim=1) if self.dpea else ()
         fused: list[Tensor] = []
-        for level, alpha, beta, depth_level in zip(self.rgb_backbone.levels, alphas, betas, depths, strict=True):
-            x = level(fused[-1]) if fused else x
-            fused.append(x + alpha * resize(beta, x) * depth_level)  # Eq. 1
+        for level, gated in enumerate(depths):
+            x = rgb_level(fused[-1], level) if fused else x
+            gated = self.depth_projection[level](resize(gated, x))
+            if alphas:
+                gated = gated * alphas[level % self.gates]
+            if betas:
+                gated = gated * resize(betas[level % self.gates], x)
+            fused.append(x + gated)  # Eq. 1
         logits = resize(self.decoder([*fused, self.ppm(fused[-1])]), rgb)
         return Saliency(logits, (resize(self.depth_head(depths[4]), rgb),) if self.training else ())

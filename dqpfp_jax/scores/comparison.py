@@ -1,16 +1,18 @@
 """A map and its mask, reduced to the joint histograms from which MAE, S, F and E follow exactly."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
 
 import cv2
 import numpy as np
 
-from dqpfp_jax.data.masks import FOREGROUND_ABOVE
+from dqpfp_jax.io.masks import FOREGROUND_ABOVE
 
 EPSILON = float(np.finfo(np.float64).eps)
 
 Window = tuple[slice, slice]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Comparison:
     block_counts: np.ndarray  # [4, 2, 256]
     counts: np.ndarray  # [2, 256], over the whole picture
     values: np.ndarray  # [256], each grey level after the stretch to 0..1
+    _shared: dict[object, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, saliency: np.ndarray, mask: np.ndarray) -> Self:
@@ -31,6 +34,12 @@ class Comparison:
         block_counts = np.array([_joint_histogram(foreground[block], saliency[block]) for block in blocks], np.float64)
         counts = block_counts.sum(axis=0)
         return cls(saliency, foreground, blocks, block_counts, counts, _stretch(counts.any(axis=0)))
+
+    def shared(self, compute: Callable[["Comparison"], Result]) -> Result:
+        """`compute(self)`, done once for all the scores that need it."""
+        if compute not in self._shared:
+            self._shared[compute] = compute(self)
+        return self._shared[compute]
 
     def pixel_mean(self, window: Window = np.s_[:, :]) -> float:
         """The stretched map's mean, summed pixel by pixel and so rounded as in PySODMetrics.

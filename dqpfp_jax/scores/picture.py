@@ -1,30 +1,20 @@
 """Every score of one map."""
 
 import math
-from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.scores.comparison import Comparison
-from dqpfp_jax.scores.structure import s_measure
-from dqpfp_jax.scores.thresholds import Selections
-from dqpfp_jax.scores.weighted import weighted_f
+from dqpfp_jax.scores.definitions import CURVES, NUMBERS
 
 
-@dataclass(frozen=True, eq=False)
-class PictureScores:
-    """One map's scores. Entry t of a curve, from 0 to 255, selects the pixels that reach t after the stretch."""
+class PictureScores(SimpleNamespace):
+    """One map's `NUMBERS` and `CURVES`, as attributes.
 
-    mae: float
-    s_measure: float
-    adaptive_f: float
-    adaptive_e: float
-    weighted_f: float
-    f_curve: np.ndarray
-    e_curve: np.ndarray
-    precision: np.ndarray
-    recall: np.ndarray
+    Entry t of a curve, from 0 to 255, selects the pixels that reach t after the stretch.
+    """
 
 
 def score_map(saliency: np.ndarray, mask: np.ndarray, *, weighted: bool = True) -> PictureScores:
@@ -40,17 +30,7 @@ def score_map(saliency: np.ndarray, mask: np.ndarray, *, weighted: bool = True) 
     if mask.max() == 1:  # 0/1 would otherwise score as an empty mask
         mask = mask * np.uint8(255)
     comparison = Comparison.of(saliency, mask)
-    (background, foreground), values = comparison.counts, comparison.values
-    selections = Selections.of(comparison)
-    f_measure, e_measure = selections.f_measure(), selections.e_measure()
-    return PictureScores(
-        mae=float(background @ values + foreground @ (1 - values)) / mask.size,
-        s_measure=s_measure(comparison),
-        adaptive_f=float(f_measure[-1]),
-        adaptive_e=float(e_measure[-1]),
-        weighted_f=weighted_f(comparison) if weighted else math.nan,
-        f_curve=f_measure[:-1],
-        e_curve=e_measure[:-1],
-        precision=selections.precision()[:-1],
-        recall=selections.recall()[:-1],
-    )
+    computes = NUMBERS | CURVES
+    if not weighted:
+        computes["weighted_f"] = lambda _: math.nan
+    return PictureScores(**{name: compute(comparison) for name, compute in computes.items()})

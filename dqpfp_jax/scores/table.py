@@ -2,17 +2,9 @@
 
 from collections.abc import Mapping
 
-HEADINGS = {
-    "mae": "MAE",
-    "s_measure": "S",
-    "max_f": "max F",
-    "mean_f": "mean F",
-    "adaptive_f": "adp F",
-    "max_e": "max E",
-    "mean_e": "mean E",
-    "adaptive_e": "adp E",
-    "weighted_f": "wtd F",
-}
+from dqpfp_jax.scores.definitions import SCORES
+
+HEADINGS = {key: score.heading for key, score in SCORES.items()}
 
 
 def format_table(results: Mapping[str, Mapping[str, float]]) -> str:

@@ -59,7 +59,39 @@ class Selections:
             total = (counts * (1 + alignment) ** 2).sum(axis=(0, 1)) / 4
         else:
             total = self.hits + rejections
-        return total / (area - 1 + EPSILON)  # The published scores divide by one pixel too few.
+        return total / max(area - 1, 1)  # The published scores divide by one pixel too few.
+
+
+def precision(comparison: Comparison) -> np.ndarray:
+    return comparison.shared(Selections.of).precision()[:-1]
+
+
+def recall(comparison: Comparison) -> np.ndarray:
+    return comparison.shared(Selections.of).recall()[:-1]
+
+
+def f_curve(comparison: Comparison) -> np.ndarray:
+    return comparison.shared(_f_measure)[:-1]
+
+
+def e_curve(comparison: Comparison) -> np.ndarray:
+    return comparison.shared(_e_measure)[:-1]
+
+
+def adaptive_f(comparison: Comparison) -> float:
+    return float(comparison.shared(_f_measure)[-1])
+
+
+def adaptive_e(comparison: Comparison) -> float:
+    return float(comparison.shared(_e_measure)[-1])
+
+
+def _f_measure(comparison: Comparison) -> np.ndarray:
+    return comparison.shared(Selections.of).f_measure()
+
+
+def _e_measure(comparison: Comparison) -> np.ndarray:
+    return comparison.shared(Selections.of).e_measure()
 
 
 def _adaptive_threshold(comparison: Comparison) -> float:

@@ -1,15 +1,15 @@
 """Each step's batch, built before the devices ask for it."""
 
-import collections
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from dqpfp_jax.data.dataset import Batch, Dataset
-from dqpfp_jax.data.stream import indices_at
+from dqpfp_jax.datasets.dataset import Batch, Dataset
+from dqpfp_jax.datasets.stream import indices_at
+from dqpfp_jax.runtime.threads import map_in_threads
 from dqpfp_jax.training.step import lay_out
 
 
@@ -26,11 +26,12 @@ def batch_at(step: int, config: ConfigDict, stream: Dataset, devices: int) -> Ba
 
 def prefetched(build: Callable[[int], Batch], steps: Iterable[int], *, ahead: int) -> Generator[Batch, None, None]:
     """The steps' batches in order. While one is in use, the next `ahead` are built, each on a thread."""
-    pending: collections.deque[Future[Batch]] = collections.deque()
-    with ThreadPoolExecutor(ahead) as threads:
-        for step in steps:
-            pending.append(threads.submit(build, step))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return map_in_threads(build, steps, threads=ahead, ahead=ahead)
+
+
+def timed(batches: Iterable[Batch]) -> Iterator[tuple[Batch, float]]:
+    """Each batch, and the seconds that were spent waiting for it."""
+    asked = time.perf_counter()
+    for batch in batches:
+        yield batch, time.perf_counter() - asked
+        asked = time.perf_counter()

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from etils import epath
 
-from dqpfp_jax.files import is_in_bucket, naming_in_errors
+from dqpfp_jax.runtime.files import naming_in_errors
+from dqpfp_jax.runtime.paths import is_in_bucket
 
 COMMITTED = "commit_success.txt"  # Orbax's mark of a whole checkpoint
 
@@ -32,11 +33,7 @@ def writing_to(folder: epath.Path) -> Iterator[epath.Path]:
 
 
 @contextlib.contextmanager
-def reading_from(folder: epath.Path) -> Iterator[epath.Path]:
-    """The folder, or a copy of it on the disk."""
-    if not is_in_bucket(folder):
-        yield folder.resolve()
-        return
+def local_copy(folder: epath.Path) -> Iterator[epath.Path]:
     with tempfile.TemporaryDirectory() as scratch:
         _copy(folder, local := epath.Path(scratch, folder.name))
         yield local

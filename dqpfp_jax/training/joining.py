@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import jax
 
-from dqpfp_jax.errors import InputError
+from dqpfp_jax.errors import InputError, setting
 
 PATIENCE_SECONDS = 30  # how long a host waits for one that has died or left
 
@@ -22,11 +22,11 @@ def join_hosts(coordinator: str | None = None, hosts: int | None = None, rank: i
         if not (cluster := cluster_of(os.environ)):
             return
     elif coordinator is None or hosts is None or rank is None:
-        raise InputError("give --coordinator, --hosts and --rank together")
+        raise InputError(f"give {setting('coordinator')}, {setting('hosts')} and {setting('rank')} together")
     elif not 0 <= rank < hosts:
-        raise InputError(f"--rank counts from 0 and must be below --hosts={hosts}, not {rank}")
+        raise InputError(f"{setting('rank')} counts from 0 and must be below the {hosts} hosts, not {rank}")
     elif not re.fullmatch(r"[^/\s]+:\d+", coordinator):
-        raise InputError(f"--coordinator must be the first host's ADDRESS:PORT, not {coordinator!r}")
+        raise InputError(f"{setting('coordinator')} must be the first host's ADDRESS:PORT, not {coordinator!r}")
     else:
         cluster = "deactivate"
 

@@ -1,28 +1,29 @@
 """The datasets of a run: the ones that it names, or generated scenes."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from dqpfp_jax.data.dataset import Dataset
-from dqpfp_jax.data.inputs import DepthOptions
-from dqpfp_jax.data.loading import open_datasets, refuse_overlap, refuse_unknown_names
-from dqpfp_jax.data.scenes import Scenes
-from dqpfp_jax.data.stream import hold_out
-from dqpfp_jax.data.variations import Variations
+from dqpfp_jax.datasets.dataset import Dataset
+from dqpfp_jax.datasets.loading import open_datasets, refuse_unknown_names
+from dqpfp_jax.datasets.overlap import Hashes, find_overlap, picture_hashes, refuse_leaks, refuse_overlap
+from dqpfp_jax.datasets.stream import Selection, hold_out, split_places
 from dqpfp_jax.errors import InputError
-
-GENERATED_NOTICE = "Training on generated scenes, not real pictures. Name a dataset with --config.data.train=DIR."
+from dqpfp_jax.io.inputs import DepthOptions
+from dqpfp_jax.synthetic.scenes import Scenes
+from dqpfp_jax.synthetic.variations import Variations
 
 
 class Sources(NamedTuple):
     stream: Dataset  # what batches are drawn from
     steps_per_epoch: int
-    held_out: Dataset | None  # picks the best weights
+    validation: Dataset | None  # picks the best weights
     tests: list[Dataset]
-    record: dict[str, list[dict[str, Any]]]  # what is stored with the run, for "train" and "test"
+    record: dict[str, list[dict[str, Any]]]  # what is stored with the run, for "train", "test" and "validation"
+    hashes: Hashes  # of the pictures that are trained on
 
 
 def open_sources(config: ConfigDict) -> Sources:
@@ -34,18 +35,25 @@ def open_sources(config: ConfigDict) -> Sources:
         if data.train
         else []
     )
-    tests = open_datasets(data.test, split="test", size=size, options=options) if data.test else []
-    refuse_unknown_names(options, named + tests)
+    scored = functools.partial(open_datasets, size=size, options=options, need_depth=False)
+    tests, validated = (
+        scored(data.test, split="test") if data.test else [],
+        scored(data.validation, split="val") if data.validation else [],
+    )
+    refuse_unknown_names(options, named + validated + tests)
+    if not data.allow_overlap:
+        refuse_overlap(named, tests)
+        for others, what in ((named, "also training pictures"), (tests, "also test pictures")):
+            refuse_leaks([" is ".join(twins) for twins in find_overlap(others, validated)], what, "validation")
+    holdout = 0 if validated else data.holdout
 
     stream: Dataset
     held_out: Dataset
+    hashes = picture_hashes(named)
     if named:
-        if not data.allow_overlap:
-            refuse_overlap(named, tests)
         is_simulated = ["simulated_depth" in each.describe() for each in named]
-        if data.holdout and any(is_simulated):
-            raise InputError("config.data.holdout scores on real depth. Set it to 0 for pictures that have none.")
-        stream, held_out = hold_out(named, math.ceil(data.holdout * sum(map(len, named))))
+        stream, held_out = hold_out(named, math.ceil(holdout * sum(map(len, named))))
+        hashes = hashes[split_places(len(hashes), len(held_out))[0]]
         if len(stream) < 2:
             raise InputError(f"training needs two pictures or more, and {data.train} leaves it {len(stream)}")
         steps_per_epoch = math.ceil(len(stream) / config.batch_size)
@@ -54,12 +62,19 @@ def open_sources(config: ConfigDict) -> Sources:
         steps_per_epoch = math.ceil(data.scenes_per_epoch / config.batch_size)
         stream = Scenes("generated training", config.epochs * steps_per_epoch * config.batch_size, size, config.seed)
         rounds, lacks_depth = 1, np.broadcast_to(False, len(stream))
-        held_out = Scenes("generated hold-out", math.ceil(data.holdout * data.test_scenes), size, seed=0)
+        held_out = Scenes("generated hold-out", math.ceil(holdout * data.test_scenes), size, seed=0)
         tests = tests or [Scenes("generated scenes", data.test_scenes, size, seed=0)]
     if lacks_depth.any() or any([*config.remix.values(), *config.degrade.values()]):
         stream = Variations(stream, rounds, config.seed, lacks_depth, dict(config.remix), dict(config.degrade))
-    record = {"train": [each.describe() for each in named or [stream]], "test": [each.describe() for each in tests]}
-    return Sources(stream, steps_per_epoch, held_out if len(held_out) else None, tests, record)
+    record = {"train": [each.describe() for each in named or [stream]], "test": [*map(_as_scored, tests)]}
+    if validated:
+        held_out, record["validation"] = Selection("validation", validated), [*map(_as_scored, validated)]
+    return Sources(stream, steps_per_epoch, held_out if len(held_out) else None, tests, record, hashes)
+
+
+def _as_scored(dataset: Dataset) -> dict[str, Any]:
+    """Depth is simulated from the mask, so a set that is scored and has none gets flat depth."""
+    return {key.replace("simulated_depth", "without_depth"): value for key, value in dataset.describe().items()}
 
 
 def _describe(split: str, dataset: dict[str, Any]) -> str:
@@ -68,6 +83,8 @@ def _describe(split: str, dataset: dict[str, Any]) -> str:
         line += f" ({dataset['unlisted']} more are in no name list, and are not used)"
     if dataset.get("simulated_depth"):
         line += ", with simulated depth"
+    if dataset.get("without_depth"):
+        line += ", scored without depth"
     if "near" in dataset:
         line += f", near is {dataset['near']} ({'from its masks' if dataset['near_source'] == 'masks' else 'as set'})"
         if dataset["near_from_masks"] not in (None, dataset["near"]):
@@ -77,6 +94,7 @@ def _describe(split: str, dataset: dict[str, Any]) -> str:
 
 def describe_sources(sources: Sources) -> str:
     lines = [_describe(split, dataset) for split, datasets in sources.record.items() for dataset in datasets]
-    if sources.held_out:
-        lines.append(f"Held out, to pick the best weights by MAE: {len(sources.held_out)} pictures")
+    if sources.validation and "validation" not in sources.record:
+        lacking = any(each.get("simulated_depth") for each in sources.record["train"])
+        lines.append(f"Validation: {len(sources.validation)} held-out pictures" + ", without simulated depth" * lacking)
     return "\n".join(lines)

@@ -14,28 +14,53 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dqpfp_jax.augment import augment
-from dqpfp_jax.data.dataset import Batch
-from dqpfp_jax.losses import total_loss
+from dqpfp_jax.datasets.dataset import Batch
+from dqpfp_jax.losses import Loss, loss_terms
+from dqpfp_jax.models.contract import (
+    Network,
+    Variables,
+    forward,
+    frozen_modules,
+    merged,
+    pretrained_modules,
+    split_by_module,
+    takes_execution,
+)
 from dqpfp_jax.models.interface import Execution
-from dqpfp_jax.models.networks import Network, Variables
 from dqpfp_jax.models.preprocessing import network_inputs, to_unit
-from dqpfp_jax.optimiser import adam_update, initial_moments
+from dqpfp_jax.ops.decoys import with_decoys
+from dqpfp_jax.training.optimiser import adam_update, initial_moments, moving_average
 
 AXIS = "devices"
 
 
 class TrainState(NamedTuple):
-    params: Any
-    batch_stats: Any
+    params: Any  # those that are trained
+    collections: Variables  # what a pass updates by itself, such as "batch_stats"
+    frozen: Variables
     moments: optax.OptState
+    average: Variables | None = None  # of the parameters and collections over the steps, if one is kept
 
     @classmethod
-    def starting_from(cls, variables: Variables) -> "TrainState":
-        return cls(variables["params"], variables["batch_stats"], jax.device_get(initial_moments(variables["params"])))
+    def starting_from(cls, variables: Variables, network: Network, *, averaged: bool = False) -> "TrainState":
+        params, collections, frozen = split_variables(variables, network)
+        average = jax.tree.map(np.copy, {"params": params, **collections}) if averaged else None
+        return cls(params, collections, frozen, jax.device_get(initial_moments(params)), average)
 
     @property
     def variables(self) -> Variables:
-        return {"params": self.params, "batch_stats": self.batch_stats}
+        return merged({"params": self.params}, self.collections, self.frozen)
+
+    @property
+    def for_use(self) -> Variables:
+        """What is validated, scored and saved as weights."""
+        return merged(self.average, self.frozen) if self.average else self.variables
+
+
+def split_variables(variables: Variables, network: Network) -> tuple[Any, Variables, Variables]:
+    """As `TrainState` holds them."""
+    frozen, collections = split_by_module(variables, frozen_modules(network), levels_above=1)
+    return collections.pop("params"), collections, frozen
 
 
 class Progress(NamedTuple):
@@ -48,13 +73,15 @@ class Progress(NamedTuple):
 
 class Report(NamedTuple):
     loss: Array
+    map_loss: Array
+    side_loss: Array  # before its weight
     gradient_norm: Array
 
 
 @dataclasses.dataclass(frozen=True)
 class StepOptions:
-    loss: str
-    side_loss: str
+    loss: str | Loss
+    side_loss: str | Loss
     augment: bool
     clip: float
     dtype: str
@@ -62,6 +89,9 @@ class StepOptions:
     sync_batch_norm: bool
     remat: bool
     backbone_factor: float = 1.0
+    side_weight: float = 1.0
+    weight_decay: float = 0.0
+    average: float = 0.0
 
 
 def lay_out(rows: np.ndarray, devices: int, accumulation: int) -> np.ndarray:
@@ -72,46 +102,58 @@ def lay_out(rows: np.ndarray, devices: int, accumulation: int) -> np.ndarray:
 def gradients(
     network: Network, options: StepOptions, variables: Variables, batch: Batch, key: Array
 ) -> tuple[Array, Any, Any]:
-    """The global batch's loss, gradients and new running statistics, from one device's part of `lay_out`."""
-    execution = Execution(AXIS if lax.axis_size(AXIS) > 1 else None, options.sync_batch_norm, options.remat)
+    """The global batch's losses, gradients and new collections, from one device's part of `lay_out`.
 
-    def loss_of(params: Any, batch_stats: Any, micro_batch: Batch, key: Array) -> tuple[Array, Any]:
-        augment_key, rrelu_key = jax.random.split(key)
+    The losses are the whole, the map's and the side outputs'.
+    """
+    execution = Execution(AXIS if lax.axis_size(AXIS) > 1 else None, options.sync_batch_norm, options.remat)
+    params, collections, frozen = split_variables(variables, network)
+    statistics_axis = execution.axis_name if options.sync_batch_norm else None
+
+    def loss_of(params: Any, collections: Any, micro_batch: Batch, key: Array) -> tuple[Array, Any]:
+        augment_key, network_key, decoy_key = jax.random.split(key, 3)
         # In float64 the augmentation is too: its last bit depends on the device count, and the network magnifies that.
         rgb, depth, mask = (to_unit(each).astype(jnp.promote_types(options.dtype, "float32")) for each in micro_batch)
+        first_picture = lax.axis_index(AXIS) * len(rgb)
+        depth = with_decoys(depth, key=decoy_key, first_picture=first_picture, axis_name=statistics_axis)
         if options.augment:
-            rgb, depth, mask = augment(rgb, depth, mask, key=augment_key, first_picture=lax.axis_index(AXIS) * len(rgb))
-        output, updated = network.apply(
-            {"params": params, "batch_stats": batch_stats},
+            rgb, depth, mask = augment(rgb, depth, mask, key=augment_key, first_picture=first_picture)
+        output, updated = forward(
+            network,
+            merged({"params": params}, collections, frozen),
             *network_inputs(rgb, depth, options.dtype),
             train=True,
+            key=network_key,
             execution=execution,
-            rngs={"rrelu": rrelu_key},
-            mutable="batch_stats",
         )
-        loss = total_loss(output, mask.astype(output.logits.dtype), loss=options.loss, side_loss=options.side_loss)
-        return loss, updated["batch_stats"]
+        terms = loss_terms(output, mask.astype(output.logits.dtype), loss=options.loss, side_loss=options.side_loss)
+        updated = split_by_module(updated, frozen_modules(network), levels_above=1)[1]
+        loss = terms[0] + options.side_weight * terms[1]
+        return loss, (
+            jnp.stack([loss, *terms]),
+            jax.tree.map(lambda new, old: new.astype(old.dtype), updated, collections),
+        )
 
-    def micro_step(batch_stats: Any, index: Array | int) -> tuple[Any, tuple[Array, Any]]:
+    def micro_step(collections: Any, index: Array | int) -> tuple[Any, tuple[Array, Any]]:
         micro_batch = jax.tree.map(lambda array: array[index], batch)
-        (loss, batch_stats), grads = jax.value_and_grad(loss_of, has_aux=True)(
-            variables["params"], batch_stats, micro_batch, jax.random.fold_in(key, index)
+        grads, (loss, collections) = jax.grad(loss_of, has_aux=True)(
+            params, collections, micro_batch, jax.random.fold_in(key, index)
         )
-        return batch_stats, (loss, grads)
+        return collections, (loss, grads)
 
     def accumulate(carry: tuple[Any, Any], index: Array) -> tuple[tuple[Any, Any], Array]:
-        batch_stats, (loss, grads) = micro_step(carry[0], index)
-        return (batch_stats, jax.tree.map(jnp.add, carry[1], grads)), loss
+        collections, (loss, grads) = micro_step(carry[0], index)
+        return (collections, jax.tree.map(jnp.add, carry[1], grads)), loss
 
     if options.accumulation == 1:
-        batch_stats, (loss, grads) = micro_step(variables["batch_stats"], 0)
+        collections, (loss, grads) = micro_step(collections, 0)
     else:
-        start = variables["batch_stats"], jax.tree.map(jnp.zeros_like, variables["params"])
-        (batch_stats, totals), losses = lax.scan(accumulate, start, jnp.arange(options.accumulation))
-        loss, grads = losses.mean(), jax.tree.map(lambda total: total / options.accumulation, totals)
-    if not options.sync_batch_norm:
-        batch_stats = _mean_over_devices(batch_stats)
-    return lax.pmean(loss, AXIS), _mean_over_devices(grads), batch_stats
+        start = collections, jax.tree.map(jnp.zeros_like, params)
+        (collections, totals), losses = lax.scan(accumulate, start, jnp.arange(options.accumulation))
+        loss, grads = losses.mean(0), jax.tree.map(lambda total: total / options.accumulation, totals)
+    if collections and not (options.sync_batch_norm and takes_execution(network)):  # Each device has its own.
+        collections = _mean_over_devices(collections)
+    return lax.pmean(loss, AXIS), _mean_over_devices(grads), collections
 
 
 def _mean_over_devices(tree: Any) -> Any:
@@ -126,17 +168,21 @@ def _step(
     network: Network, options: StepOptions, state: TrainState, batch: Batch, progress: Progress
 ) -> tuple[TrainState, Report]:
     key = jax.random.fold_in(jax.random.key(progress.seed), progress.step)
-    loss, grads, batch_stats = gradients(network, options, state.variables, batch, key)
+    losses, grads, collections = gradients(network, options, state.variables, batch, key)
     params, moments = adam_update(
         state.params,
         grads,
         state.moments,
         learning_rate=progress.learning_rate,
         clip=options.clip,
-        factors=dict.fromkeys(network.pretrained, options.backbone_factor),
+        factors=dict.fromkeys(pretrained_modules(network), options.backbone_factor),
+        weight_decay=options.weight_decay,
     )
-    report = Report(loss, jnp.linalg.norm(ravel_pytree(grads)[0]))
-    return TrainState(params, batch_stats, moments), report
+    average = state.average and moving_average(
+        state.average, {"params": params, **collections}, decay=options.average, step=progress.step
+    )
+    report = Report(losses[0], losses[1], losses[2], jnp.linalg.norm(ravel_pytree(grads)[0]))
+    return TrainState(params, collections, state.frozen, moments, average), report
 
 
 def replicate(state: TrainState, devices: Sequence[jax.Device]) -> TrainState:

@@ -1,28 +1,43 @@
-"""`weights.safetensors`: a network's variables, with all that it takes to use them."""
+"""`weights.safetensors`: a network's variables, with all that it takes to use them and to know where they came from."""
 
 import dataclasses
-import json
-import os
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.files import write_atomically
-from dqpfp_jax.models.networks import NETWORKS, Network, Variables, architecture, variable_shapes
+from dqpfp_jax.models.networks import (
+    LARGEST_IMAGE_SIZE,
+    Network,
+    OwnClasses,
+    Variables,
+    network_name,
+    recorded_fields,
+    recorded_network,
+    variable_shapes,
+)
 from dqpfp_jax.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from dqpfp_jax.runtime.files import write_atomically
+from dqpfp_jax.runtime.importing import brief_errors
+from dqpfp_jax.runtime.paths import UserPath, user_path
+from dqpfp_jax.weights import frozen, version_1
+from dqpfp_jax.weights.archive import METADATA_KEY, checksum_of, pack, unpack
+from dqpfp_jax.weights.imagenet import checkpoints_of
 from dqpfp_jax.weights.matching import require_match
+from dqpfp_jax.weights.terms import terms_of
 
 WEIGHTS_FILE = "weights.safetensors"  # in a run's directory
+BEST_FILE, LATEST_FILE = "best.safetensors", "latest.safetensors"
 STARTER = Path(__file__).with_name("starter.safetensors")
-FORMAT_VERSION = 1
-METADATA_KEY = "dqpfp_jax"  # one key, since safetensors writes several in a random order
+FORMAT_VERSION = 2
 CANNOT_FOLLOW = "has a description that this version cannot follow"
+
+Training = Mapping[str, Any]  # JSON: docs/prediction.md lists its keys
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +45,19 @@ class Weights:
     network: Network
     variables: Variables
     image_size: int
-    training: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # the datasets and recipe, as JSON
+    training: Training = dataclasses.field(default_factory=dict)  # the one that made them
+    ancestry: Sequence[Training] = ()  # those of the weights that it started from, and so on back
+    terms: Sequence[str] = ()  # sentences, which every file that is made from these weights carries too
+    credit: Sequence[str] = ()
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """The same for the same variables, whatever file holds them."""
+        return _digest(self.variables)
+
+    @property
+    def history(self) -> list[Training]:
+        return [self.training, *self.ancestry]
 
     @property
     def on_generated_scenes(self) -> bool:
@@ -40,6 +67,73 @@ class Weights:
     def takes_either_polarity(self) -> bool:
         """Whether training inverted the depth half of the time, so that it does not matter which way depth runs."""
         return self.training.get("config", {}).get("degrade", {}).get("inversion") == 0.5
+
+    @property
+    def progress(self) -> str:
+        return progress_of(self.training)
+
+
+def progress_of(training: Training) -> str:
+    """Which of a run's saves it made. That is empty for the result of a finished run."""
+    if (kept := training.get("kept", "final")) == "final":
+        return ""
+    return f"the {kept} save so far, of step {training.get('step')} of {training.get('steps')}"
+
+
+def describe(weights: Weights) -> dict[str, Any]:
+    """All but the variables, as JSON. Exports carry it too."""
+    terms, credit = terms_of(weights.history, checkpoints_of(weights.network).values())
+    return {
+        "format_version": FORMAT_VERSION,
+        "network": network_name(type(weights.network)),
+        "model": recorded_fields(weights.network),
+        "preprocessing": _preprocessing(weights.image_size),
+        "terms": list(dict.fromkeys([*weights.terms, *terms])),
+        "credit": list(dict.fromkeys([*weights.credit, *credit])),
+        "training": weights.training,
+        "ancestry": list(weights.ancestry),
+    }
+
+
+def from_description(
+    description: Mapping[str, Any], variables: Variables, label: str, network: OwnClasses = None
+) -> Weights:
+    """The inverse of `describe`, for any released format."""
+    records = _records(description, label)
+    try:
+        built = recorded_network(description["network"], description["model"], network, label)
+        image_size = description["preprocessing"]["image_size"]
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"{label} {CANNOT_FOLLOW}: {error}") from error
+    if type(image_size) is not int or not 0 < image_size <= LARGEST_IMAGE_SIZE:
+        raise InputError(f"{label} {CANNOT_FOLLOW}: its image size is {image_size!r}")
+    if description["preprocessing"] != _preprocessing(image_size):
+        raise InputError(f"{label} needs preprocessing that this version does not have: {description['preprocessing']}")
+    return Weights(built, variables, image_size, **records)
+
+
+def _records(description: Mapping[str, Any], label: str) -> dict[str, Any]:
+    """The fields of `Weights` that tell where they came from."""
+    try:
+        _require_records([description["training"], *description.get("ancestry", ())])
+        if description["format_version"] == 1:
+            description = version_1.upgraded(description)
+        sentences = {key: tuple(map(str, description[key])) for key in ("terms", "credit")}
+        return {"training": description["training"], "ancestry": tuple(description["ancestry"]), **sentences}
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{label} {CANNOT_FOLLOW}: {error}") from error
+
+
+def _require_records(history: Sequence[Any]) -> None:
+    kinds = {"datasets": list, "config": dict, "pretrained": dict, "picture_hashes": str, "code": list}
+    for training in history:
+        if not (
+            isinstance(training, dict)
+            and all(isinstance(training.get(key, kind()), kind) for key, kind in kinds.items())
+            and all(isinstance(training.get("config", {}).get(group, {}), dict) for group in ("data", "degrade"))
+            and all(isinstance(each, dict) and isinstance(each["name"], str) for each in training.get("datasets", ()))
+        ):
+            raise TypeError("a record of its training is malformed")
 
 
 def _preprocessing(image_size: int) -> dict[str, Any]:
@@ -52,89 +146,103 @@ def _preprocessing(image_size: int) -> dict[str, Any]:
     }
 
 
-def save_weights(path: str | os.PathLike, weights: Weights, *, float16: bool = False) -> None:
+def encode_weights(weights: Weights, *, float16: bool = False) -> bytes:
+    omitted, stored = frozen.without_published(weights.network, weights.variables, weights.history)
+    arrays = {key: np.asarray(array) for key, array in flatten_dict(stored, sep="/").items()}
+    description = describe(weights) | ({"omitted": omitted} if omitted else {})
+    return pack({key: _halved(array) for key, array in arrays.items()} if float16 else arrays, description)
+
+
+def save_weights(path: UserPath, weights: Weights, *, float16: bool = False) -> None:
     """`float16` halves the file. Loading gives float32 again."""
-    description = {
-        "format_version": FORMAT_VERSION,
-        "network": type(weights.network).__name__,
-        "model": architecture(weights.network),
-        "preprocessing": _preprocessing(weights.image_size),
-        "training": weights.training,
-    }
-    arrays = {key: np.ascontiguousarray(array) for key, array in flatten_dict(weights.variables, sep="/").items()}
-    if float16:
-        arrays = {key: _halved(array) for key, array in arrays.items()}
-    write_atomically(path, safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(description)}))
+    write_atomically(user_path(path), encode_weights(weights, float16=float16), durable=True)
 
 
 def _halved(array: np.ndarray) -> np.ndarray:
     """Kernels are nearly all of the size. Vectors stay, since a BatchNorm's variance can leave float16's range."""
-    is_kernel_in_range = array.ndim > 1 and np.abs(array).max() <= np.finfo(np.float16).max
+    is_kernel_in_range = (
+        array.ndim > 1 and array.dtype == np.float32 and np.abs(array).max() <= np.finfo(np.float16).max
+    )
     return array.astype(np.float16) if is_kernel_in_range else array
 
 
-def load_weights(path: str | os.PathLike = STARTER, *, check_fit: bool = True) -> Weights:
-    """Reads a weights file, or the one in a run's directory. `check_fit` takes most of the time."""
-    file = _located(path)
-    if file.suffix in (".pt", ".pth"):
-        raise InputError(f"{file} is for PyTorch. Convert it first, with dqpfp export --to jax.")
-    file = file / WEIGHTS_FILE if file.is_dir() else file
-    if not file.exists() and (file.parent / "config.json").exists():
-        raise InputError(f"the run in {file.parent} has not finished. Its training command resumes it.")
-    arrays, metadata = read_safetensors(file)
-    if METADATA_KEY not in metadata:
-        raise InputError(f"{file} was not written by dqpfp-jax. Give the weights.safetensors of a training run.")
-    try:
-        description = json.loads(metadata[METADATA_KEY])
-        if (version := description["format_version"]) > FORMAT_VERSION:
-            raise InputError(f"{file} has format version {version}. Upgrade dqpfp-jax to read it.")
-        network = NETWORKS[description["network"]](**description["model"])
-        image_size, training = description["preprocessing"]["image_size"], description["training"]
-    except (KeyError, TypeError, json.JSONDecodeError) as error:
-        raise InputError(f"{file} {CANNOT_FOLLOW}: {error}") from error
-    if description["preprocessing"] != _preprocessing(image_size):
-        raise InputError(f"{file} needs preprocessing that this version does not have: {description['preprocessing']}")
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise InputError(f"{file} holds NaN or infinity, so it would give no usable map")
-    variables = unflatten_dict({key: array.astype(np.float32) for key, array in arrays.items()}, sep="/")
-    weights = Weights(network, variables, image_size, training)
+def load_weights(path: UserPath = STARTER, *, network: OwnClasses = None, check_fit: bool = True) -> Weights:
+    """Reads a weights file, or the one in a run's directory. `check_fit` takes most of the time.
+
+    Weights of your own network or backbone open only with `network`: its class, `module:Class`, or a list of those.
+    """
+    file, variables, description = _read(path)
+    weights = from_description(description, variables, str(file), network)
+    if description.get("omitted"):
+        with brief_errors(f"{file} {CANNOT_FOLLOW}"):
+            restored = frozen.with_published(weights.network, weights.variables, weights.image_size)
+        weights = dataclasses.replace(weights, variables=restored)
     if check_fit:
         require_fit(weights, str(file))
     return weights
 
 
-def _located(path: str | os.PathLike) -> epath.Path:
-    """`starter` names the shipped weights, unless something here has that name."""
-    file = epath.Path(path).expanduser()
-    return epath.Path(STARTER) if path == STARTER.stem and not file.exists() else file
+def read_variables(path: UserPath, network: OwnClasses = None) -> Variables:
+    """Whatever network they are of. Only a backbone that the file leaves out can need `network`."""
+    _, variables, description = _read(path)
+    return load_weights(path, network=network, check_fit=False).variables if description.get("omitted") else variables
+
+
+def read_bequest(path: UserPath) -> dict[str, Any]:
+    """The `ancestry`, `terms` and `credit` of weights that are trained from these."""
+    file, variables, description = _read(path)
+    records = _records(description, str(file))
+    ancestry = [{**records["training"], "weights": _digest(variables)}, *records["ancestry"]]
+    return {"ancestry": ancestry, "terms": records["terms"], "credit": records["credit"]}
+
+
+def _read(path: UserPath) -> tuple[epath.Path, Variables, dict[str, Any]]:
+    file = weights_file(path)
+    if file.suffix in (".pt", ".pth"):
+        raise InputError(f"{file} is for PyTorch. Convert it first, with dqpfp export --to jax.")
+    if not file.exists():
+        if file.name == WEIGHTS_FILE and (file.parent / "config.json").exists():
+            raise InputError(
+                f"the run in {file.parent} has not finished, and has saved no weights. Its training command resumes it."
+            )
+        raise InputError(f"{file} does not exist")
+    arrays, description = unpack(file, newest_version=FORMAT_VERSION)
+    if description["format_version"] == 1:
+        version_1.refuse_blanks(arrays, str(file))
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise InputError(f"{file} holds NaN or infinity, so it would give no usable map")
+    widened = {key: array.astype(np.float32) if array.dtype.kind == "f" else array for key, array in arrays.items()}
+    return file, unflatten_dict(widened, sep="/"), description
+
+
+def _digest(variables: Variables) -> str:
+    return checksum_of(flatten_dict(variables, sep="/"), {})[:16]
+
+
+def weights_file(path: UserPath) -> epath.Path:
+    """The file itself, or for `starter` the shipped one, unless something here has that name.
+
+    A run gives its result or, until it has finished, its best save or else its latest.
+    """
+    file = user_path(path)
+    if path == STARTER.stem and not file.exists():
+        return epath.Path(STARTER)
+    if not file.is_dir():
+        return file
+    saves = (file / name for name in (WEIGHTS_FILE, BEST_FILE, LATEST_FILE))
+    return next((save for save in saves if save.exists()), file / WEIGHTS_FILE)
 
 
 def require_fit(weights: Weights, label: str) -> None:
     """Names the variables that the network lacks, needs, or has in another shape."""
-    try:
-        shapes = flatten_dict(variable_shapes(weights.network), sep="/")
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{label} {CANNOT_FOLLOW}: {error}") from error
+    with brief_errors(f"{label} {CANNOT_FOLLOW}"):
+        shapes = flatten_dict(variable_shapes(weights.network, weights.image_size), sep="/")
     require_match(flatten_dict(weights.variables, sep="/"), shapes, f"{label} does not fit its own network")
 
 
-def holds_weights(path: str | os.PathLike) -> bool:
+def holds_weights(path: UserPath) -> bool:
     """Whether this is a run's directory or a weights file, as opposed to another framework's."""
-    file = _located(path)
-    if file.is_dir() or not file.exists():
-        return file.is_dir()
+    if not (file := weights_file(path)).exists():
+        return file.name == WEIGHTS_FILE
     with file.open("rb") as stream:
         return f'{{"__metadata__":{{"{METADATA_KEY}"'.encode() in stream.read(64)
-
-
-def read_safetensors(file: epath.Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """A file's arrays and metadata. It goes through bytes because `safe_open` cannot read from a bucket."""
-    if not file.exists():
-        raise InputError(f"{file} does not exist")
-    content = file.read_bytes()
-    try:
-        arrays = safetensors.numpy.load(content)
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{file} is not a whole safetensors file: {error}") from error
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    return arrays, header.get("__metadata__") or {}

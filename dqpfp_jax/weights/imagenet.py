@@ -1,81 +1,76 @@
-"""ImageNet weights for the backbones, from timm's checkpoints."""
+"""Pretrained weights for the backbones, from timm's checkpoints."""
 
-import itertools
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import huggingface_hub
-from etils import epath
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from dqpfp_jax.errors import InputError
-from dqpfp_jax.models import mobilenet, resnet
+from dqpfp_jax.errors import InputError, setting
+from dqpfp_jax.models.backbones import Checkpoint
 from dqpfp_jax.models.networks import Network, Variables
-from dqpfp_jax.weights.file import read_safetensors
+from dqpfp_jax.runtime.files import sha256
+from dqpfp_jax.runtime.paths import user_path
+from dqpfp_jax.weights.archive import parse_safetensors
 from dqpfp_jax.weights.matching import require_match
-from dqpfp_jax.weights.torch_layout import LEAF_NAMES, from_torch_layout
-
-LayerNames = Iterator[tuple[str, str, str]]  # our ConvBN, timm's convolution, timm's BatchNorm
+from dqpfp_jax.weights.torch_layout import from_torch_layout, torch_key, torch_name
 
 
-def _mobilenet_layers() -> LayerNames:
-    yield "stem", "conv_stem", "bn1"
-    stage_numbers = itertools.count()
-    for level, stages in enumerate(mobilenet.RGB_LEVELS):
-        block_numbers = itertools.count()
-        for stage, stage_number in zip(stages, stage_numbers, strict=False):
-            convolutions = {"expand": "conv_pw", "depthwise": "conv_dw", "project": "conv_pwl"}
-            if stage.expansion == 1:
-                convolutions = {"depthwise": "conv_dw", "project": "conv_pw"}
-            for index in range(stage.blocks):
-                ours, theirs = f"levels_{level}/blocks_{next(block_numbers)}", f"blocks.{stage_number}.{index}"
-                for number, (layer, convolution) in enumerate(convolutions.items(), start=1):
-                    yield f"{ours}/{layer}", f"{theirs}.{convolution}", f"{theirs}.bn{number}"
-
-
-def _resnet_layers() -> LayerNames:
-    yield "stem", "conv1", "bn1"
-    for layer, (_, blocks, _) in enumerate(resnet.LAYERS):
-        for index in range(blocks):
-            ours, theirs = f"layers_{layer}_{index}", f"layer{layer + 1}.{index}"
-            for number, name in enumerate(("reduce", "spatial", "expand"), start=1):
-                yield f"{ours}/{name}", f"{theirs}.conv{number}", f"{theirs}.bn{number}"
-            if index == 0:
-                yield f"{ours}/shortcut", f"{theirs}.downsample.0", f"{theirs}.downsample.1"
-
-
-class Checkpoint(NamedTuple):
-    repository: str
-    layers: Callable[[], LayerNames]
-
-
-CHECKPOINTS = {
-    "mobilenetv2": Checkpoint("timm/mobilenetv2_100.ra_in1k", _mobilenet_layers),
-    "resnet50": Checkpoint("timm/resnet50.tv_in1k", _resnet_layers),
-}
+def checkpoints_of(network: Network) -> dict[str, Checkpoint]:
+    """By the path of the module that each fills. A user's network may lack `pretrained`, or mean a flag by it."""
+    pretrained = getattr(network, "pretrained", {})
+    if not isinstance(pretrained, Mapping):
+        return {}
+    if not all(isinstance(each, Checkpoint) for each in pretrained.values()):
+        raise InputError(f"{type(network).__name__}.pretrained must map the paths of modules to Checkpoints.")
+    return dict(pretrained)
 
 
 def with_imagenet_backbones(network: Network, variables: Variables, source: str = "hub") -> Variables:
-    """Replaces the backbones' variables. `source` is `hub`, or a copy of the hub's safetensors file."""
-    flat = flatten_dict(variables, sep="/")
-    for backbone, kind in network.pretrained.items():
-        checkpoint = CHECKPOINTS[kind]
-        file = epath.Path(_download(checkpoint.repository) if source == "hub" else source).expanduser()
-        modules: dict[str, str] = {}
-        for ours, convolution, batch_norm in checkpoint.layers():
-            modules |= {f"{ours}/conv": convolution, f"{ours}/bn": batch_norm}
-        names = {}
-        for key in flat:
-            _, owner, *module, leaf = key.split("/")
-            if owner == backbone:
-                names[f"{modules['/'.join(module)]}.{LEAF_NAMES[leaf]}"] = key
-        # The classifier is all that may be left over.
-        arrays = {name: from_torch_layout(array) for name, array in read_safetensors(file)[0].items() if name in names}
+    """Replaces the pretrained variables, of which it reads only the shapes and dtypes.
+
+    `source` is `hub`, or a copy of the hub's safetensors file.
+    """
+    flat = flatten_dict(variables)
+    for prefix, checkpoint in checkpoints_of(network).items():
+        owner, paths = prefix.split("/"), {}
+        for path in flat:
+            _collection, *module, leaf = path
+            if module[: len(owner)] == owner:
+                inner = module[len(owner) :]
+                paths[torch_key(checkpoint.names.get("/".join(inner), torch_name(inner)), leaf)] = path
+        if not paths:
+            raise InputError(f"{type(network).__name__} has no module {prefix} for {checkpoint.repository} to fill.")
+        file, content = _read(checkpoint, source)
+        # What is left over, such as a classifier, is not part of a backbone.
+        arrays = {
+            key: from_torch_layout(array, paths[key][-1])
+            for key, array in parse_safetensors(content, file)[0].items()
+            if key in paths
+        }
         require_match(
-            arrays, {name: flat[key] for name, key in names.items()}, f"{file} is not {checkpoint.repository}"
+            arrays, {key: flat[path] for key, path in paths.items()}, f"{file} is not {checkpoint.repository}"
         )
-        flat |= {key: arrays[name].astype(flat[key].dtype) for name, key in names.items()}
-    return unflatten_dict(flat, sep="/")
+        flat |= {path: arrays[key].astype(flat[path].dtype) for key, path in paths.items()}
+    return unflatten_dict(flat)
+
+
+def checkpoint_digests(network: Network, source: str) -> dict[str, str]:
+    """The SHA-256 of each file that `with_imagenet_backbones` reads, by the repository that it stands for."""
+    checkpoints = {each.repository: each for each in checkpoints_of(network).values()}.values()
+    return {each.repository: each.digest if source == "hub" else sha256(_read(each, source)[1]) for each in checkpoints}
+
+
+def _read(checkpoint: Checkpoint, source: str) -> tuple[str, bytes]:
+    file = user_path(_download(checkpoint.repository) if source == "hub" else source)
+    if not file.exists() or file.is_dir():
+        raise InputError(f"{file} does not exist, or is not a file")
+    content = file.read_bytes()
+    if source == "hub" and sha256(content) != checkpoint.digest:
+        raise InputError(
+            f"{file} is not the checkpoint of {checkpoint.repository} that this version was tested with. Delete it to"
+            f" download it again, or use it all the same by naming it in {setting('config.pretrained')}."
+        )
+    return str(file), content
 
 
 def _download(repository: str) -> str:
@@ -86,7 +81,7 @@ def _download(repository: str) -> str:
         return huggingface_hub.hf_hub_download(repository, "model.safetensors")
     except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses
         raise InputError(
-            f"cannot get the ImageNet weights ({type(error).__name__}). Download model.safetensors from"
-            f" https://huggingface.co/{repository} and pass --config.pretrained=FILE, or train from scratch with"
-            " --config.pretrained=none."
+            f"cannot get the pretrained weights ({type(error).__name__}). Download model.safetensors from"
+            f" https://huggingface.co/{repository} and pass {setting('config.pretrained', 'FILE')}, or train from"
+            f" scratch with {setting('config.pretrained', 'none')}."
         ) from error

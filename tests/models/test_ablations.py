@@ -11,12 +11,13 @@ import pytest
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from dqpfp_jax import recipes
+from dqpfp_jax.config.building import network_of
+from dqpfp_jax.config.checks import check_config
 from dqpfp_jax.losses import total_loss
-from dqpfp_jax.models import cfd, ddg, mobilenet, resnet
+from dqpfp_jax.models.backbones import mobilenet, resnet
+from dqpfp_jax.models.cfdnet import cfd, ddg
 from dqpfp_jax.models.networks import variable_shapes
 from dqpfp_jax.ops.formulation import formulation
-from dqpfp_jax.settings import network_of
-from dqpfp_jax.training.checks import check_config
 
 DDMS = {"dqpw/ddm", "dpea/ddm", "dpea/rgb_projection"}
 # The modules that an ablation lacks or reshapes, and whether its logits stay the full model's.
@@ -77,7 +78,9 @@ def run():
     with pytest.MonkeyPatch.context() as patch, formulation("plain"):
         patch.setattr(mobilenet, "DEPTH_LEVELS", small)
         patch.setattr(mobilenet, "RGB_LEVELS", [(small[-1],), *((stage,) for stage in small[1:])])
-        patch.setattr(resnet, "LAYERS", [(16, 1, stride) for stride in (1, 2, 2, 2)])
+        patch.setattr(mobilenet.MobileNetV2, "channels", (16,) * 5)
+        patch.setattr(resnet.ResNet50, "blocks", (1,) * 4)
+        patch.setattr(resnet.ResNet50, "channels", (64,) * 5)
         patch.setattr(cfd, "WIDTH", 16)
         patch.setattr(ddg, "WIDTH", 16)
         yield run

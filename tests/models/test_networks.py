@@ -8,7 +8,7 @@ from flax.traverse_util import flatten_dict
 
 from dqpfp_jax import CFDNet, DQPFPNet
 from dqpfp_jax.losses import total_loss
-from dqpfp_jax.models.dqpfp import alignment
+from dqpfp_jax.models.dqpfpnet.dqpfp import alignment
 from dqpfp_jax.models.interface import Mode
 from dqpfp_jax.models.layers import BatchNorm
 from dqpfp_jax.models.networks import random_variables, variable_shapes
@@ -71,6 +71,7 @@ def test_prediction_needs_only_cfdnets_fusion_decoder():
         )
 
 
+@pytest.mark.slow
 def test_every_kernel_of_dqpfpnet_gets_a_gradient():
     rng = np.random.default_rng(0)
     rgb, depth, mask = (rng.random(shape, np.float32) for shape in [(4, 32, 32, 3), (4, 32, 32, 1), (4, 32, 32)])

@@ -14,8 +14,8 @@ from jax.tree_util import Partial
 
 from dqpfp_jax.ops.batch_norm import batch_norm
 from dqpfp_jax.ops.convolution import convolve
+from dqpfp_jax.ops.cpu.barriers import stored
 from dqpfp_jax.ops.formulation import formulation, is_tuned
-from dqpfp_jax.ops.fusion import stored
 from dqpfp_jax.ops.noise import uniform
 from dqpfp_jax.ops.pooling import adaptive_mean, halve_by_max, maximum
 from dqpfp_jax.ops.resize import resize

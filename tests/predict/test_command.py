@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -6,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from dqpfp_jax.cli import main
-from dqpfp_jax.data.decoding import decode
+from dqpfp_jax.io.decoding import decode
 from dqpfp_jax.predict import views
+from dqpfp_jax.runtime.seals import is_unedited
 
 ALL_VIEWS = ("--masks", "--cutouts", "--overlays")
 
@@ -99,11 +101,22 @@ def test_only_its_own_files_are_replaced_and_never_an_input(predict, folders, tm
     (tmp_path / "link").symlink_to(out / "cutouts")
     shutil.copy(tmp_path / "GT" / "4.png", out / "masks")
     before = contents(tmp_path)
-    assert predict(tmp_path / "link", depth, out, "--cutouts") == predict(rgb, out, out) == 1
+    assert predict(tmp_path / "link", depth, out, "--cutouts", "--overwrite") == predict(rgb, out, out) == 1
     assert capsys.readouterr().err.count("is an input") == 2
-    assert predict(*folders, "--masks") == predict(rgb, depth, rgb) == 1
-    assert capsys.readouterr().err.count("not a map that dqpfp wrote") == 2
+    assert predict(*folders, "--masks") == 1 and "exists already" in capsys.readouterr().err
+    assert predict(rgb, depth, rgb, "--overwrite") == 1 and "is an input" in capsys.readouterr().err
     assert contents(tmp_path) == before
+
+
+def test_a_datasets_masks_are_never_replaced(predict, folders, tmp_path, capsys):
+    rgb, depth, _ = folders
+    before = contents(tmp_path)
+    assert predict(rgb, depth, tmp_path / "GT", "--overwrite") == 1 and contents(tmp_path) == before
+    (tmp_path / "GT").rename(tmp_path / "masks")
+    assert predict(rgb, depth, tmp_path, "--masks", "--overwrite") == 1
+    assert capsys.readouterr().err.count("holds the masks of these pictures") == 2
+    shutil.rmtree(tmp_path / "masks")
+    assert predict(rgb, depth, tmp_path / "masks") == predict(rgb, depth, tmp_path / "masks") == 0
 
 
 def test_the_last_line_names_each_folder_that_was_written(predict, folders, capsys):
@@ -115,14 +128,75 @@ def test_the_last_line_names_each_folder_that_was_written(predict, folders, caps
     ]
 
 
-def test_a_map_that_pillow_signed_is_replaced(predict, folders):
-    folders[2].mkdir()
-    signature = PngImagePlugin.PngInfo()
-    signature.add_text("Software", "dqpfp-jax")
-    Image.new("L", (2, 2)).save(folders[2] / "0.png", pnginfo=signature)
-    assert predict(*folders) == 0
-    with Image.open(folders[2] / "0.png") as written:
-        assert (written.size, written.text) == ((80, 60), {"Software": "dqpfp-jax"})
+def copy_pair(folders, stem, target):
+    target.mkdir()
+    names = {folders[0]: "rgb.png", folders[1]: "depth.png"}
+    return [shutil.copy(folder / f"{stem}.png", target / name) for folder, name in names.items()]
+
+
+def test_another_inputs_result_is_replaced_only_on_request_and_then_whole(predict, folders, tmp_path, capsys):
+    first, second, out = copy_pair(folders, 0, tmp_path / "a"), copy_pair(folders, 1, tmp_path / "b"), folders[2]
+    assert predict(*first, out, "--masks") == 0
+    before = contents(out)
+    assert predict(*second, out) == 1 and contents(out) == before
+    assert "the result of another input" in capsys.readouterr().err
+    assert predict(*second, out, "--overwrite") == predict(*second, tmp_path / "fresh", "--masks") == 0
+    assert {*contents(out).values()} == {*contents(tmp_path / "fresh").values()} != {*before.values()}
+
+
+def test_an_input_that_moved_or_was_saved_again_is_the_same_one(predict, folders, tmp_path):
+    first, moved = copy_pair(folders, 0, tmp_path / "a"), copy_pair(folders, 0, tmp_path / "b")
+    assert predict(*first, folders[2]) == predict(*moved, folders[2]) == 0
+    shutil.copy(folders[0] / "1.png", moved[0])
+    assert predict(*moved, folders[2]) == 0
+
+
+def test_a_mask_that_was_corrected_in_an_editor_is_kept(predict, folders, capsys):
+    assert predict(*folders, "--masks") == 0
+    with Image.open(file := folders[2] / "masks/2.png") as mask:
+        text = PngImagePlugin.PngInfo()
+        text.add_text("Software", mask.text["Software"])
+        mask.putpixel((0, 0), 255 - mask.getpixel((0, 0)))
+        mask.save(file, pnginfo=text)
+    corrected = file.read_bytes()
+    assert predict(*folders, "--masks") == 1 and "has been edited" in capsys.readouterr().err
+    assert predict(*folders, "--near=high", "--overwrite") == 0 and file.read_bytes() == corrected
+    assert predict(*folders, "--masks", "--overwrite") == 0 and file.read_bytes() != corrected
+
+
+def test_a_mixture_of_two_weights_maps_is_not_scored(predict, predictor, folders, tmp_path, monkeypatch, capsys):
+    evaluate = ["evaluate", str(folders[2]), str(tmp_path / "GT")]
+    monkeypatch.setattr("dqpfp_jax.commands.evaluate.keep_freed_memory", lambda: None)
+    assert predict(*folders) == main(evaluate) == 0 and capsys.readouterr().err == "Paired by name.\n"
+    (folders[1] / "3.png").write_bytes(b"")
+    assert predict(*folders, "--near=high") == 1 and main(evaluate) == 0
+    assert "do not all come from one prediction" in capsys.readouterr().err
+    monkeypatch.setitem(vars(predictor.weights), "digest", "other weights")
+    assert predict(*folders) == main(evaluate) == 1
+    assert "different weights: 5 like 0.png, and 1 like 3.png" in capsys.readouterr().err
+
+
+def test_runs_side_by_side_all_finish_and_leave_only_their_maps(predict, folders):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: predict(*folders, "--masks"), range(4))) == [0] * 4
+    assert len(contents(folders[2])) == 12 and all(map(is_unedited, contents(folders[2]).values()))
+
+
+def test_a_tilde_is_the_home_folder(predict, folders, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(folders[0].parent)
+    assert predict("~/RGB", "~/depth", "~/maps") == 0
+    assert len(contents(tmp_path / "maps")) == 6 and not (tmp_path / "~").exists()
+
+
+def test_a_cutout_keeps_the_pictures_colour_profile(predict, folders):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    with Image.open(folders[0] / "0.png") as picture:
+        picture.save(folders[0] / "0.png", icc_profile=profile)
+    assert predict(*folders, *ALL_VIEWS) == predict(*folders, *ALL_VIEWS) == 0
+    for view, expected in {"": None, "cutouts": profile, "overlays": profile}.items():
+        with Image.open(folders[2] / view / "0.png") as written:
+            assert written.info.get("icc_profile") == expected
 
 
 @pytest.mark.parametrize("threshold", ["0", "128", "nan"])

@@ -1,5 +1,7 @@
 import dataclasses
 import io
+import multiprocessing
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -13,12 +15,12 @@ from PIL import ExifTags, Image
 from scipy.special import expit
 
 from dqpfp_jax import Predictor
-from dqpfp_jax.data.inputs import DepthOptions, read_inputs
-from dqpfp_jax.data.scenes import Scenes
-from dqpfp_jax.data.threads import MOST_THREADS, map_in_threads
 from dqpfp_jax.errors import InputError
+from dqpfp_jax.io.inputs import DepthOptions, read_inputs
 from dqpfp_jax.ops.formulation import formulation
 from dqpfp_jax.predict import predict_logits, to_probabilities
+from dqpfp_jax.runtime.threads import MOST_THREADS, map_in_threads
+from dqpfp_jax.synthetic.scenes import Scenes
 
 RGB, DISPARITY, _ = (array[:, :72] for array in Scenes("predictor", 5, 96, seed=0).take(np.arange(5)))
 MILLIMETRES = 4000 - DISPARITY // 32
@@ -118,7 +120,7 @@ def test_without_near_a_sensors_holes_are_holes(predictor, maps, hole):
 
 @pytest.mark.parametrize("training", [{}, {"config": {}}, {"config": {"degrade": {"inversion": 0.1}}}])
 def test_other_weights_need_near(small_weights, training):
-    with pytest.raises(InputError, match="--near low or --near high"):
+    with pytest.raises(InputError, match="near='low' or near='high'"):
         Predictor(dataclasses.replace(small_weights, training=training))(RGB[0], MILLIMETRES[0])
 
 
@@ -141,3 +143,13 @@ def test_a_kept_trace_is_reused_and_a_damaged_one_replaced(small_weights, maps, 
     for change in ({"image_size": 32}, {"network": relu}):
         with pytest.raises(TypeError, match="not callable"):  # it would be traced anew
             Predictor(dataclasses.replace(small_weights, **change), keep_trace=True)
+
+
+def test_it_pickles(predictor, maps):
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(predictor))(RGB[0], MILLIMETRES[0]), maps[0])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_after_a_fork_it_says_so_instead_of_hanging(predictor, maps):
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(InputError, match="forked"):
+        pool.apply_async(predictor, (RGB[0], MILLIMETRES[0])).get(timeout=120)

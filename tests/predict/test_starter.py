@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from dqpfp_jax import Predictor
-from dqpfp_jax.data.inputs import DepthOptions
-from dqpfp_jax.data.loading import open_datasets
+from dqpfp_jax.datasets.loading import open_datasets
+from dqpfp_jax.io.inputs import DepthOptions
 from dqpfp_jax.predict import to_grey_levels
 from dqpfp_jax.scores import score_map, summarise
 from dqpfp_jax.weights import STARTER

@@ -13,7 +13,7 @@ from dqpfp_jax import losses
 from dqpfp_jax.models import layers
 from dqpfp_jax.pytorch import layers as twin_layers
 from dqpfp_jax.pytorch import losses as twin_losses
-from dqpfp_jax.pytorch.convert import fresh_twin, torch_arrays
+from dqpfp_jax.pytorch.pairs import Pair, fresh_twin
 
 
 @pytest.mark.parametrize("name", losses.LOSSES)
@@ -42,7 +42,7 @@ def test_both_sides_start_from_the_same_distribution(fresh):
     network, variables = fresh("dqpfp")
     torch.manual_seed(0)
     theirs = fresh_twin(network).state_dict()
-    for key, ours in torch_arrays(variables).items():
+    for key, ours in Pair(network, 64).torch_arrays(variables).items():
         if ".bn." in key:
             np.testing.assert_array_equal(ours, theirs[key].numpy())
         elif ours.size >= 256:
@@ -54,7 +54,9 @@ def test_both_sides_start_from_the_same_distribution(fresh):
 def test_the_twin_trains_on_any_shape_without_loading_jax():
     script = """
 import sys, torch
-from dqpfp_jax.pytorch import CFDNet, DQPFPNet, losses
+from dqpfp_jax.pytorch import CFDNet
+from dqpfp_jax.pytorch import DQPFPNet
+from dqpfp_jax.pytorch import losses
 torch.manual_seed(0)
 for twin, sides in ((DQPFPNet(), 1), (CFDNet(), 11)):
     output = twin(torch.randn(2, 3, 32, 48), torch.rand(2, 1, 32, 48))

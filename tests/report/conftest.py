@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from dqpfp_jax.cli import main
-from dqpfp_jax.data.inputs import DepthOptions
-from dqpfp_jax.report.findings import measure
-from dqpfp_jax.report.methods import gather_methods, read_argument
-from dqpfp_jax.report.saved import SavedScores
-from dqpfp_jax.report.scoring import PAPERS_SCORES
-from dqpfp_jax.report.sets import open_sets
-from dqpfp_jax.report.tables import Tables
+from dqpfp_jax.io.inputs import DepthOptions
+from dqpfp_jax.report.analysis.findings import measure
+from dqpfp_jax.report.analysis.score_cache import ScoreCache
+from dqpfp_jax.report.analysis.scoring import PAPERS_SCORES
+from dqpfp_jax.report.inputs.methods import gather_methods, read_argument
+from dqpfp_jax.report.inputs.sets import open_sets
+from dqpfp_jax.report.render.tables import Tables
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -44,10 +44,10 @@ def write_planes():
 def tabulate():
     """All of a report up to its tables, without the time that figures take."""
 
-    def tables(methods, test, *, study=0, saved=None, decimals=3, near="auto"):
+    def tables(methods, test, *, study=0, cache=None, decimals=3, near="auto", network=None):
         sets = open_sets([str(test)], DepthOptions(near), 32)
-        found = gather_methods([read_argument(str(method)) for method in methods], sets)
-        return Tables(measure(found, sets, study, saved or SavedScores()), PAPERS_SCORES, found[0], decimals)
+        found = gather_methods([read_argument(str(method), network) for method in methods], sets)
+        return Tables(measure(found, sets, study, cache or ScoreCache()), PAPERS_SCORES, found[0], decimals)
 
     return tables
 

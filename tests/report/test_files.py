@@ -13,9 +13,10 @@ from markdown_it import MarkdownIt
 
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.report.folder import file_stems, refuse_foreign_folder, write_files
-from dqpfp_jax.report.formats import as_latex_document, as_markdown
-from dqpfp_jax.report.spreadsheets import as_csv
-from dqpfp_jax.report.tables import Cell, Row, Table
+from dqpfp_jax.report.render.formats import as_latex_document, as_markdown
+from dqpfp_jax.report.render.spreadsheets import as_csv
+from dqpfp_jax.report.render.tables import TICK, Cell, Row, Table
+from dqpfp_jax.runtime.guard import Guard
 
 NAMES = ["=1+1", "_a&b%c", "<i>x</i>", r"$\bad{$", "[a|b]", "*@#~^--"]
 SET, STEM = "-R&D_<1>%", "@<b>$_$"
@@ -100,7 +101,18 @@ def test_latex_compiles_and_it_and_the_figures_show_the_names(out, tmp_path):
 @needs_latex
 def test_latex_takes_any_character(tmp_path):
     names = [*map(chr, range(33, 127)), "é ł ß", "\N{GREEK SMALL LETTER ALPHA}", "深度"]
-    tables = [Table(name, ["S"], [Row(name, [Cell("-0.1", "± 0.2", True)])] * 2, name, groups=[name]) for name in names]
+    tables = [
+        Table(
+            name,
+            ["S"],
+            [Row(name, [Cell("-0.1", "± 0.2", True)], settings=[name, TICK])] * 2,
+            name,
+            "",
+            [name],
+            [name] * 2,
+        )
+        for name in names
+    ]
     assert "U+6DF1" in compile_latex(as_latex_document(tables, names), tmp_path)
 
 
@@ -136,30 +148,30 @@ def test_file_names_differ_even_without_letter_case(names):
 
 
 def test_a_report_replaces_its_own_files_only(tmp_path):
-    write_files(tmp_path, {"index.html": b"1", "figures/old.png": b"1"})
+    write_files(tmp_path, {"index.html": b"1", "figures/old.png": b"1"}, Guard())
     (tmp_path / "figures/mine.png").write_bytes(b"mine")
-    refuse_foreign_folder(tmp_path)
-    write_files(tmp_path, {"index.html": b"2"})
+    refuse_foreign_folder(tmp_path, Guard())
+    write_files(tmp_path, {"index.html": b"2"}, Guard())
     assert [file.name for file in (tmp_path / "figures").iterdir()] == ["mine.png"]
-    with pytest.raises(InputError, match=r"mine\.png is not as a report wrote it"):
-        write_files(tmp_path, {"index.html": b"3", "figures/mine.png": b"3"})
+    with pytest.raises(InputError, match=r"mine\.png exists already"):
+        write_files(tmp_path, {"index.html": b"3", "figures/mine.png": b"3"}, Guard())
     assert (tmp_path / "index.html").read_bytes() == b"2"
     (tmp_path / "index.html").write_bytes(b"edited")
-    with pytest.raises(InputError, match=r"index\.html is not as a report wrote it"):
-        refuse_foreign_folder(tmp_path)
+    with pytest.raises(InputError, match=r"index\.html has been edited"):
+        refuse_foreign_folder(tmp_path, Guard())
 
 
 def test_an_interrupted_report_can_be_written_again(tmp_path, monkeypatch):
-    write_files(tmp_path, {"a.md": b"1", "b.md": b"1"})
+    write_files(tmp_path, {"a.md": b"1", "b.md": b"1"}, Guard())
 
     def fill_disk(file, content):
         file.write_bytes(content)
         raise OSError("full")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
-        patch.setattr("dqpfp_jax.report.folder.write_atomically", fill_disk)
-        write_files(tmp_path, {"a.md": b"2", "b.md": b"2"})
-    write_files(tmp_path, {"a.md": b"3", "b.md": b"3"})
+        patch.setattr("dqpfp_jax.runtime.guard.write_atomically", fill_disk)
+        write_files(tmp_path, {"a.md": b"2", "b.md": b"2"}, Guard())
+    write_files(tmp_path, {"a.md": b"3", "b.md": b"3"}, Guard())
     assert (tmp_path / "b.md").read_bytes() == b"3"
 
 
@@ -169,3 +181,12 @@ def test_another_folder_is_refused(tmp_path, report, capsys, name, message):
     assert report("maps", "--test", "GT", "--out", tmp_path / name) == 1
     assert message in capsys.readouterr().err
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_letters_that_the_font_lacks_give_one_note(tmp_path, write_planes, report, capsys):
+    maps, masks = write_planes(tmp_path / "方法", noise=40), write_planes(tmp_path / "GT")
+    assert report(maps, "--test", masks, "--out", tmp_path / "out") == 0
+    printed = capsys.readouterr()
+    assert printed.out.count("font lacks") == 1 and not printed.err
+    assert report(maps, "--test", masks, "--out", masks, "--overwrite") == 1
+    assert "folder of inputs" in capsys.readouterr().err

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from dqpfp_jax.cli import main
-from dqpfp_jax.data.inputs import DepthOptions
-from dqpfp_jax.data.standard_sets import incompleteness
+from dqpfp_jax.datasets.standard_sets import incompleteness
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.report.saved import SavedScores
-from dqpfp_jax.report.sets import FullSet, open_sets
+from dqpfp_jax.io.inputs import DepthOptions
+from dqpfp_jax.report.analysis.score_cache import ScoreCache
+from dqpfp_jax.report.inputs.sets import FullSet, open_sets
 from dqpfp_jax.scores.table import HEADINGS
 
 # From PySODMetrics 1.6.2: MAE, S, max F, max E and weighted F.
@@ -63,6 +63,14 @@ def test_scores_equal_those_of_evaluate_and_no_jax_is_loaded(root, capsys, read_
     assert len(read_csv(root / "out/pictures.csv")) == 24
 
 
+def test_folders_of_maps_get_an_interval_and_no_star(root, tabulate):
+    tables = tabulate([root / "poor", root / "good"], root / "GT/A")
+    (test_set,) = tables.findings.results
+    table = tables.of_differences(test_set, tables.differences(test_set))
+    assert table.rows[0].cells[0].detail.startswith("[+0.") and not any(cell.is_marked for cell in table.rows[0].cells)
+    assert "over pictures only" in table.caption and "a folder of maps is one run (poor, good)" in table.caption
+
+
 def test_the_best_is_the_highest_but_the_lowest_mae(root, tabulate):
     rows = rows_of(tabulate([root / "poor", root / "good"], root / "GT"), "A")
     assert float(rows["good"][3].value) < float(rows["poor"][3].value)
@@ -95,8 +103,8 @@ def test_only_what_changed_is_scored_again(root, tabulate, monkeypatch, write_pl
     monkeypatch.setenv("DQPFP_CACHE", str(root / "cache"))
 
     def count(*methods):
-        tables = tabulate([root / method for method in methods], root / "GT/A", saved=(saved := SavedScores()))
-        return saved.computed, rows_of(tables, "A")[methods[0]][3].value
+        tables = tabulate([root / method for method in methods], root / "GT/A", cache=(cache := ScoreCache()))
+        return cache.computed, rows_of(tables, "A")[methods[0]][3].value
 
     first = count("good")
     assert first[0] == 12
@@ -144,6 +152,15 @@ def test_layouts_and_names(tmp_path, monkeypatch, write_planes, tabulate, masks,
     assert (test_set.name, method.name) == names
 
 
+def test_a_name_list_picks_masks_and_finds_the_whole_sets_maps(root, tabulate):
+    (names := root / "hard.txt").write_text("7.png\n2\n")
+    results = tabulate([root / "good"], f"{root / 'GT/A'},{root / 'GT/A'}@{names}").findings.results
+    (whole, (of_whole,)), (part, (of_part,)) = ((each, found.values()) for each, found in results.items())
+    assert (part.name, part.stems) == ("hard", ["2", "7"])
+    places = [whole.stems.index(stem) for stem in part.stems]
+    assert of_part.records["mae"].tolist() == of_whole.records["mae"][:, places].tolist()
+
+
 def test_datasets_and_masks_mix(tmp_path, write_scenes, write_planes):
     specs = [f"{write_scenes(tmp_path / 'full', 4)},{write_planes(tmp_path / 'bare')}"]
     sets = open_sets(specs, DepthOptions(), 32)
@@ -172,12 +189,16 @@ def test_namesakes_are_told_apart_by_their_paths(root, tabulate):
         (". --test GT", "name each of them"),
         ("flat --test GT", "could be for either"),
         ("flat --test GT/A", "10 of the 12 maps are missing"),
+        ("good --test GT/A@none.txt", "'none.txt' is not a file"),
+        ("good --test GT@names.txt", "from one set only, not from A and B"),
+        ("good --test GT/A@names.txt", "lists 99, and there is no such picture"),
         ("flat --test blank", "reads as empty"),
     ],
 )
 def test_mistakes_are_named(root, report, write_planes, monkeypatch, capsys, arguments, message):
     monkeypatch.chdir(root)
     write_planes(root / "flat", stems=range(2), noise=40)
+    (root / "names.txt").write_text("1\n99\n")
     (root / "blank").mkdir()
     cv2.imwrite("blank/0.png", np.zeros((24, 32), np.uint8))
     assert report(*arguments.split(), "--out", "out") == 1

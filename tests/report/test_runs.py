@@ -1,5 +1,6 @@
 """Reports on weights: seeds, leaks and the depth study."""
 
+import dataclasses
 import json
 import shutil
 import statistics
@@ -9,18 +10,20 @@ import numpy as np
 import pytest
 from flax.traverse_util import unflatten_dict
 
-from dqpfp_jax.data.inputs import DepthOptions
-from dqpfp_jax.data.loading import open_datasets
+from dqpfp_jax.datasets.loading import open_datasets
+from dqpfp_jax.datasets.overlap import picture_hashes
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.evaluate import evaluate
+from dqpfp_jax.io.inputs import DepthOptions
 from dqpfp_jax.models.networks import DQPFPNet, variable_shapes
 from dqpfp_jax.models.preprocessing import network_inputs, to_unit
-from dqpfp_jax.report.conditions import CONDITIONS, Condition, alpha_verdict, choose_trials
-from dqpfp_jax.report.methods import gather_methods, read_argument
-from dqpfp_jax.report.saved import RECORD, SavedScores
-from dqpfp_jax.report.sets import open_sets
+from dqpfp_jax.report.analysis.conditions import CONDITIONS, Condition, alpha_verdict, choose_trials
+from dqpfp_jax.report.analysis.score_cache import RECORD, ScoreCache
+from dqpfp_jax.report.inputs.methods import gather_methods, read_argument
+from dqpfp_jax.report.inputs.sets import open_sets
 from dqpfp_jax.scores.table import HEADINGS
 from dqpfp_jax.weights import STARTER, Weights, load_weights, save_weights
+from dqpfp_jax.weights.leakage import hashes_as_text
 
 SIZE = 32
 ELSEWHERE = {"name": "elsewhere", "count": 9, "fingerprint": "0"}
@@ -30,7 +33,7 @@ ELSEWHERE = {"name": "elsewhere", "count": 9, "fingerprint": "0"}
 def shapes_traced_once():
     with pytest.MonkeyPatch.context() as patch:
         shapes = variable_shapes(DQPFPNet())
-        patch.setattr("dqpfp_jax.weights.file.variable_shapes", lambda _: shapes)
+        patch.setattr("dqpfp_jax.weights.file.variable_shapes", lambda *_: shapes)
         yield
 
 
@@ -71,7 +74,7 @@ def methods_of(*arguments):
 
 def test_a_whole_report_agrees_with_training_and_with_the_network(tmp_path, scenes, write_run, report, read_csv):
     runs, out = [write_run(tmp_path / f"full-seed{seed}", seed) for seed in range(2)], tmp_path / "out"
-    assert report(*runs, "--test", scenes, "--study", 10, "--out", out) == 0
+    assert report(*runs, "--test", scenes, "--study", 10, "--timed", 0, "--out", out) == 0
     weights, dataset = [load_weights(run) for run in runs], dataset_of(scenes)
     results = [evaluate(each.network, each.variables, dataset) for each in weights]
     (line,) = read_csv(out / "scores.csv")
@@ -102,8 +105,8 @@ def test_new_weights_or_depth_are_scored_again_and_nothing_else(tmp_path, scenes
     folder = shutil.copytree(scenes, tmp_path / "scenes")
 
     def count(*methods, **options):
-        tabulate(methods, folder, saved=(saved := SavedScores()), **options)
-        return saved.computed
+        tabulate(methods, folder, cache=(cache := ScoreCache()), **options)
+        return cache.computed
 
     assert count(first, study=2) == 10 + 2 * len(CONDITIONS)
     assert count(first, study=2) == 0
@@ -164,9 +167,22 @@ def test_pictures_that_were_trained_on_are_flagged(tmp_path, scenes, write_run, 
         assert "perhaps may have been trained" in text and "drawn was trained on generated scenes" in text
 
 
+def test_leaks_are_found_in_the_weights_alone_through_ancestors_and_not_in_a_hold_out(
+    tmp_path, scenes, write_run, tabulate
+):
+    start = load_weights(write_run(tmp_path / "start", initial_weights="weights.safetensors"))
+    hashed = {"datasets": [ELSEWHERE], "picture_hashes": hashes_as_text(picture_hashes([dataset_of(scenes)])[:4])}
+    save_weights(tmp_path / "child", dataclasses.replace(start, ancestry=[{"datasets": [ELSEWHERE]}, hashed]))
+    held = write_run(tmp_path / "held", datasets=[dataset_of(scenes).describe()], **{"data.holdout": 0.25})
+    private = write_run(tmp_path / "private", initial_weights=str(tmp_path / "start"))
+    findings = tabulate([tmp_path / "child", held, private], scenes).findings
+    assert [result.trained_on for results in findings.results.values() for result in results.values()] == [4, 7, 0]
+    assert str(tmp_path) not in repr([findings.notes, findings.methods[2].runs[0].settings])
+
+
 def test_weights_need_pictures_and_a_finished_run(tmp_path, write_run, write_planes, tabulate):
     run, masks = write_run(tmp_path / "run"), write_planes(tmp_path / "GT")
-    with pytest.raises(InputError, match="needs pictures and depth"):
+    with pytest.raises(InputError, match="needs pictures, and that set has only masks"):
         tabulate([run], masks)
     (run / "weights.safetensors").unlink()
     with pytest.raises(InputError, match="has not finished"):

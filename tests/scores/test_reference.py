@@ -42,6 +42,8 @@ def reference(pairs):
 
 def assert_equals_reference(saliency, mask):
     expected = reference([(saliency, mask)])
+    if mask.size == 1:  # where the reference divides E by its epsilon alone
+        expected |= {name: expected[name] * np.spacing(1) for name in ("e_curve", "adaptive_e")}
     for name, score in vars(score_map(saliency, mask)).items():
         assert np.isfinite(score).all(), name
         if name != "s_measure" or not np.isnan(expected[name]):

@@ -6,9 +6,9 @@ import functools
 import jax
 import numpy as np
 
-from dqpfp_jax.data.scenes import Scenes
+from dqpfp_jax.config.building import network_of
 from dqpfp_jax.models.networks import random_variables
-from dqpfp_jax.settings import network_of
+from dqpfp_jax.synthetic.scenes import Scenes
 from dqpfp_jax.training.loop import step_options
 from dqpfp_jax.training.step import AXIS, gradients, lay_out
 

@@ -24,7 +24,9 @@ def steps_logged(workdir):
 
 
 def logged(workdir):
-    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+    """Without what depends on the machine."""
+    lines = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    return [{key: line[key] for key in line if key not in ("input_wait_seconds", "memory_bytes")} for line in lines]
 
 
 def outcome(workdir):

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from dqpfp_jax import recipes
+from dqpfp_jax.config.building import network_of
 from dqpfp_jax.models.networks import random_variables
-from dqpfp_jax.settings import network_of
 from dqpfp_jax.training.batches import batch_at
-from dqpfp_jax.training.hosts import from_each_host
+from dqpfp_jax.training.distributed.hosts import from_each_host
 from dqpfp_jax.training.joining import join_hosts
 from tests.training.gradients import SCENES, largest_gap, results_of
 from tests.training.processes import free_address

@@ -9,8 +9,8 @@ import filelock
 import pytest
 
 from dqpfp_jax import train
-from dqpfp_jax.data.scenes import Scenes
 from dqpfp_jax.evaluate import evaluate
+from dqpfp_jax.synthetic.scenes import Scenes
 from dqpfp_jax.training import loop
 from dqpfp_jax.weights import load_weights
 from tests.training.faults import fill_disk, signal_at
@@ -52,6 +52,7 @@ def test_two_hosts_share_the_work_of_one_and_the_first_alone_writes(processes, c
     assert json.loads((run / "results.json").read_text())["test"]["generated scenes"] == pytest.approx(scores, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_host_stops_both_and_so_does_its_death_and_the_run_resumes(processes, tmp_path):
     run, flags = tmp_path / "run", ["--config.checkpoint_seconds=1000"]
     for host in processes.train_on_two_hosts(tmp_path / "whole", *flags):
@@ -82,7 +83,7 @@ def test_the_death_of_the_first_host_ends_the_second(processes, tmp_path):
 
 @pytest.mark.slow
 def test_a_host_that_fails_between_saves_ends_the_other(processes, tmp_path):
-    prepare = [functools.partial(fill_disk, "dqpfp_jax.training.logs.Logs.step"), None]
+    prepare = [functools.partial(fill_disk, "dqpfp_jax.training.logs.writer.Logs.step"), None]
     first, second = processes.train_on_two_hosts(tmp_path, "--config.log_every=1", prepare=prepare)
     assert first.status() != 0 and second.status() != 0
     assert "File too large" in first.output

@@ -59,8 +59,8 @@ def test_given_hosts_are_not_searched_for_and_listen_on_their_address_only():
     ("flags", "message"),
     [
         ((None, 2, None), "together"),
-        (("127.0.0.1:9000", 2, 2), "--rank"),
-        (("127.0.0.1:9000", 1, 1), "--rank"),
+        (("127.0.0.1:9000", 2, 2), "rank counts"),
+        (("127.0.0.1:9000", 1, 1), "rank counts"),
         (("127.0.0.1", 2, 0), "ADDRESS:PORT"),
     ],
 )

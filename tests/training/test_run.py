@@ -13,6 +13,7 @@ import pytest
 from dqpfp_jax import train
 from dqpfp_jax.cli import main
 from dqpfp_jax.errors import InputError
+from dqpfp_jax.scores import SCORES
 from dqpfp_jax.training import loop
 from dqpfp_jax.weights import load_weights
 from tests.training.runs import logged, outcome, tensorboard_steps, train_until
@@ -48,8 +49,6 @@ def test_a_stopped_run_resumes_to_the_same_bits(config, tmp_path, monkeypatch, c
     assert outcome(tmp_path / "stopped") == outcome(tmp_path / "whole")
 
 
-# When one array fails to load, Orbax closes its event loop, and a read of another may still report to it.
-@pytest.mark.filterwarnings("ignore:Exception ignored in. None:pytest.PytestUnraisableExceptionWarning")
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(config, tmp_path, monkeypatch, capsys):
     train(config, tmp_path / "whole")
     checkpoints = tmp_path / "run" / "checkpoints"
@@ -65,7 +64,8 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(config, tmp_path, monk
     train(config, tmp_path / "run")
     assert "step 8 is damaged" in capsys.readouterr().err
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
-    assert sorted(path.name for path in checkpoints.iterdir()) == ["12", "3"]
+    assert sorted(path.name for path in checkpoints.iterdir()) == ["12", "3", "damaged"]
+    assert not any((checkpoints / "damaged" / largest.relative_to(checkpoints)).read_bytes())
     assert tensorboard_steps(tmp_path / "run")["loss"] == [2, 3, 5, 10, 12]
 
 
@@ -83,10 +83,10 @@ def test_the_weights_kept_are_those_of_the_best_epoch(config, tmp_path, monkeypa
 
     def scripted(network, variables, dataset):
         seen.append(variables["params"]["logit"]["bias"].item())
-        return {"mae": abs(len(seen) - 3) + 0.5}
+        return dict.fromkeys(SCORES, abs(len(seen) - 3) + 0.5)
 
     monkeypatch.setattr(loop, "evaluate", scripted)
-    assert train(config, tmp_path)["held_out"] == {"step": 6, "mae": 0.5}
+    assert train(config, tmp_path)["held_out"]["step"] == 6
     assert load_weights(tmp_path).variables["params"]["logit"]["bias"].item() == seen[2] != seen[-1]
 
 
@@ -186,6 +186,8 @@ def test_an_accelerators_lookahead_changes_nothing(config, tmp_path, monkeypatch
     assert outcome(tmp_path / "ahead") == outcome(tmp_path / "in step")
 
 
+# On Python 3.12, jaxlib's reader of profiles warns as it makes a type, and aborts if that warning is an error.
+@pytest.mark.filterwarnings("ignore:builtin type .* has no __module__ attribute:DeprecationWarning")
 def test_the_profile_holds_the_chosen_steps_and_may_be_asked_for_on_a_resume(config, tmp_path, monkeypatch):
     train_until(3, config, tmp_path, monkeypatch)
     config.profile_steps = "5-7"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dqpfp_jax import recipes, train
-from dqpfp_jax.errors import InputError
-from dqpfp_jax.optimiser import adam_update, initial_moments
+from dqpfp_jax.training.optimiser import adam_update, initial_moments
+from dqpfp_jax.training.sources import open_sources
 from dqpfp_jax.weights import load_weights
 from tests.training.runs import outcome, train_until
 
@@ -31,12 +31,13 @@ def test_it_resumes_to_the_same_bits_and_its_weights_take_either_polarity(config
     assert load_weights(tmp_path / "whole").takes_either_polarity
 
 
-def test_nothing_is_scored_on_simulated_depth(config, photos, tmp_path):
+def test_nothing_is_scored_on_simulated_depth(config, photos):
     config.data.train, config.data.simulate_depth = photos, True
-    with pytest.raises(InputError, match="has no folder of depth"):
-        train(recipes.override(config, {"data.test": photos}), tmp_path / "tested")
-    with pytest.raises(InputError, match="holdout"):
-        train(recipes.override(config, {"data.test": "", "data.holdout": 0.25}), tmp_path / "held out")
+    sources = open_sources(
+        recipes.override(config, {"data.test": photos, "data.holdout": 0.25, "data.allow_overlap": True})
+    )
+    assert sources.stream.take(np.arange(2)).depth.any()
+    assert not any(scored.take(np.arange(2)).depth.any() for scored in (sources.validation, *sources.tests))
 
 
 def test_the_papers_recipes_use_none_of_it():

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dqpfp_jax import recipes
+from dqpfp_jax.config.building import network_of
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.networks import random_variables
-from dqpfp_jax.settings import network_of
-from dqpfp_jax.training.devices import choose_devices
+from dqpfp_jax.training.distributed.devices import choose_devices
 from dqpfp_jax.training.loop import step_options
 from dqpfp_jax.training.step import Progress, TrainState, lay_out, make_step, replicate
 from tests.training.gradients import BATCH, largest_gap, results
@@ -36,7 +36,7 @@ def test_accumulation_and_unsynchronised_devices_both_average_two_halves(config)
 def test_the_step_donates_its_state_compiles_once_and_takes_its_noise_from_seed_and_step(config, caplog):
     network, devices = network_of(config), jax.devices()
     step = make_step(network, step_options(config), devices)
-    start = TrainState.starting_from(random_variables(network, seed=0))
+    start = TrainState.starting_from(random_variables(network, seed=0), network)
     batch = jax.tree.map(lambda rows: lay_out(rows, 2, 1), BATCH)
     state, losses = replicate(start, devices), []
     with jax.log_compiles():

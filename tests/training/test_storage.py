@@ -12,7 +12,7 @@ from tensorboardX.record_writer import RecordWriter
 from dqpfp_jax import train
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.training.batches import prefetched
-from dqpfp_jax.training.events import opening
+from dqpfp_jax.training.logs.events import opening
 from dqpfp_jax.weights import load_weights
 from tests.training.runs import outcome, records, tensorboard_steps, train_until
 

@@ -51,24 +51,17 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_bits(processes, tmp_p
     assert inside_saves and "Resuming" in last and "damaged" not in last
     assert outcome(run) == outcome(tmp_path / "whole")
     shown = tensorboard_steps(run)
-    assert shown["held_out_mae"] == list(range(4, steps + 1, 4))
+    assert shown["validation/mae"] == list(range(4, steps + 1, 4))
     assert shown["loss"] == sorted({*shown["loss"], *range(2, steps + 1, 2)})
 
 
 @pytest.mark.parametrize(
-    ("during", "is_quiet"),
-    [
-        ("dqpfp_jax.training.loop.save_checkpoint", True),
-        ("dqpfp_jax.training.logs.Logs.commit", True),
-        ("orbax.checkpoint.Checkpointer.save", False),  # filled by someone else, after the run had found room
-    ],
+    "during", ["dqpfp_jax.training.loop.save_checkpoint", "dqpfp_jax.training.logs.writer.Logs.commit"]
 )
-def test_a_full_disk_is_named_and_leaves_the_last_checkpoint_whole(
-    processes, config, tmp_path, capsys, during, is_quiet
-):
+def test_a_full_disk_is_named_and_leaves_the_last_checkpoint_whole(processes, config, tmp_path, capsys, during):
     run = tmp_path / "run"
     full = processes.train(run, "--config.checkpoint_seconds=0", prepare=functools.partial(fill_disk, during, after=3))
-    assert full.status() == 1 and not (is_quiet and "Traceback" in full.output), full.output
+    assert full.status() == 1 and "Traceback" not in full.output, full.output
     (message,) = re.findall(r"^error: .*", full.output, re.MULTILINE)
     assert "File too large" in message and str(run) in message and len(message.replace(str(run), "")) < 150
 

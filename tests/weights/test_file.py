@@ -3,11 +3,18 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from etils import epath
 from flax.traverse_util import flatten_dict
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dqpfp_jax.cli import main
+from dqpfp_jax.datasets.loading import open_datasets
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.weights import WEIGHTS_FILE, load_weights, save_weights
+from dqpfp_jax.io.inputs import DepthOptions
+from dqpfp_jax.weights import STARTER, WEIGHTS_FILE, load_weights, save_weights
+from dqpfp_jax.weights.archive import pack, unpack
+from dqpfp_jax.weights.leakage import trained_on
 
 
 @pytest.fixture
@@ -52,3 +59,41 @@ def test_starter_names_the_shipped_weights_unless_a_run_has_that_name(weights, t
     (tmp_path / "starter").mkdir()
     save_weights(tmp_path / "starter" / WEIGHTS_FILE, dataclasses.replace(weights, image_size=32))
     assert load_weights("starter", check_fit=False).image_size == 32
+
+
+@given(st.floats(0, 1, exclude_max=True), st.integers(1, 255))
+def test_any_changed_byte_is_refused(tmp_path_factory, place, bits):
+    content = bytearray(pack({"a": np.arange(9, dtype=np.float32)}, {"format_version": 2, "note": "text"}))
+    content[int(place * len(content))] ^= bits
+    (file := epath.Path(tmp_path_factory.mktemp("archive")) / "file").write_bytes(bytes(content))
+    with pytest.raises(InputError):
+        unpack(file, newest_version=2)
+
+
+def test_a_file_whose_last_tenth_is_zeros_is_refused(tmp_path):
+    content = STARTER.read_bytes()
+    (tmp_path / "zeros").write_bytes(content[: -len(content) // 10].ljust(len(content), b"\0"))
+    with pytest.raises(InputError, match="checksum is wrong"):
+        load_weights(tmp_path / "zeros")
+
+
+def test_the_starter_carries_its_terms_and_credit_and_knows_its_pictures(weights, real_data, tmp_path):
+    assert "Research only" in " ".join(weights.terms) and "Shi, Yan, Xu and Jia" in " ".join(weights.credit)
+    for role in ("RGB", "GT"):
+        (tmp_path / role).mkdir()
+        for file in sorted((real_data / "ECSSD" / role).iterdir())[:20]:
+            (tmp_path / role / file.name).symlink_to(file)
+    seen, unseen = open_datasets(
+        f"{tmp_path},{real_data}/real/NJU2K", split="test", size=64, options=DepthOptions(), need_depth=False
+    )
+    assert (len(trained_on(weights.history, seen)), trained_on(weights.history, unseen)) == (20, set())
+
+
+def test_an_export_replaces_a_file_only_on_request_and_never_its_input(tmp_path, capsys):
+    def export(weights, *flags):
+        return main(["export", f"--weights={weights}", "--to=jax", f"--out={tmp_path / 'out'}", *flags])
+
+    (tmp_path / "out").write_text("precious")
+    assert export("starter") == 1 and "--overwrite" in capsys.readouterr().err
+    assert export("starter", "--overwrite") == 0 and "Research only" in capsys.readouterr().out
+    assert export(tmp_path / "out", "--overwrite", "--float16") == 1 and "is an input" in capsys.readouterr().err

@@ -1,0 +1,1 @@
+"""Folders and TFDS copies of triples: decoded once, cached, and streamed in a seeded order."""

@@ -1,0 +1,1 @@
+"""What `dqpfp check` tells of a dataset."""

@@ -1,0 +1,1 @@
+"""Which files make a dataset and belong together, from names alone."""

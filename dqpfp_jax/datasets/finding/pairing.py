@@ -1,0 +1,98 @@
+"""Finds the files in a folder, and pairs pictures with their depth."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from dqpfp_jax.datasets.finding.matching import Files, match_frames
+from dqpfp_jax.datasets.finding.stems import ROLE_WORDS, loose_stem, role_among, words_of
+from dqpfp_jax.errors import InputError, refuse
+
+READABLE = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".npy", ".pgm", ".ppm", ".pfm"}
+# Listed all the same, so that they are refused by name and not passed over.
+UNREADABLE = {".heic", ".heif", ".avif", ".jxl", ".gif", ".exr", ".dng"}
+IMAGE_SUFFIXES = READABLE | UNREADABLE
+
+Pair = tuple[str, Path, Path]  # stem, picture and depth
+
+
+def list_images(folder: str | os.PathLike) -> dict[str, Path]:
+    """The pictures in a folder by stem, sorted."""
+    images, problems = scan_images(Path(folder))
+    refuse(problems)
+    return images
+
+
+def pair_inputs(
+    rgb: Path,
+    depth: Path,
+    report: Callable[[list[str]], None] = refuse,
+    explain: Callable[[str], None] = lambda _: None,
+) -> list[Pair]:
+    """The pairs in two files or two folders.
+
+    `report` is told of the files that belong to none, and `explain` gets a sentence on how two folders were paired.
+    """
+    for path in (rgb, depth):
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+    if rgb.is_dir() != depth.is_dir():
+        raise InputError(f"give two files or two folders, not one of each: {rgb} and {depth}")
+    if not rgb.is_dir():
+        return [(rgb.stem, rgb, depth)]
+    (pictures, problems), (depths, depth_problems) = scan_images(rgb), scan_images(depth)
+    if rgb.samefile(depth):
+        pictures, depths, _ = divide_by_role(pictures)
+    if not pictures:
+        raise InputError(f"{rgb} holds no pictures")
+    partners, orphans, rule, _ = match_frames(pictures, depths, f"depth in {depth}", by_time=True)
+    report([*dict.fromkeys(problems + depth_problems), *orphans])
+    if partners:
+        explain(f"Paired {rule}.")
+    doubtful = {paths[0] for folder in (rgb, depth) for paths in _by_stem(folder).values() if len(paths) > 1}
+    pairs = [(stem, path, partners[stem]) for stem, path in pictures.items() if stem in partners]
+    return [pair for pair in pairs if doubtful.isdisjoint(pair[1:])]
+
+
+def divide_by_role(files: Files) -> tuple[Files, Files, Files]:
+    """The pictures, depth maps and masks that share a folder."""
+    roles = {stem: role_among(words_of(stem)) for stem in files}
+    # In face_mask beside face_mask_depth, the role word is a part of the picture's name.
+    suffixed = {loose_stem(stem) for stem in files if stem.casefold().endswith(("_depth", "-depth"))}
+    for stem in files:
+        if stem.casefold() in suffixed:
+            roles[stem] = "pictures"
+    pictures, depths, masks = (
+        {stem: path for stem, path in files.items() if (roles[stem] or "pictures") == role} for role in ROLE_WORDS
+    )
+    return pictures, depths, masks
+
+
+def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    """A folder's entries by name, without hidden ones and what archivers leave behind."""
+    try:
+        with os.scandir(folder) as entries:
+            visible = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX", "@eaDir"))]
+    except OSError as error:
+        raise InputError(f"cannot list {folder}: {error.strerror}") from error
+    return sorted(visible, key=lambda entry: entry.name)
+
+
+def scan_images(folder: Path) -> tuple[dict[str, Path], list[str]]:
+    """The pictures in a folder by stem, and a problem for each stem that is there twice."""
+    groups = _by_stem(folder)
+    problems = [
+        f"{first} and {other.name} have the same stem. Keep one."
+        for first, *others in groups.values()
+        for other in others
+    ]
+    return {stem: paths[0] for stem, paths in groups.items()}, problems
+
+
+def _by_stem(folder: Path) -> dict[str, list[Path]]:
+    groups: dict[str, list[Path]] = {}
+    for entry in visible_entries(folder):
+        path = folder / entry.name
+        if path.suffix.lower() in IMAGE_SUFFIXES and not entry.is_dir():
+            groups.setdefault(path.stem, []).append(path)
+    return dict(sorted(groups.items()))

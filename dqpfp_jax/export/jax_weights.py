@@ -1,0 +1,16 @@
+"""The project's own weights file."""
+
+import functools
+
+from dqpfp_jax.export.writing import write_encoded
+from dqpfp_jax.models.networks import OwnClasses
+from dqpfp_jax.runtime.paths import UserPath
+from dqpfp_jax.weights import Weights
+from dqpfp_jax.weights.file import encode_weights
+
+
+def to_jax(
+    weights: UserPath, out: UserPath, *, network: OwnClasses = None, float16: bool = False, overwrite: bool = False
+) -> Weights:
+    """Writes a weights file, or a run's, again: to halve its size, or to widen it. Returns what it read."""
+    return write_encoded(functools.partial(encode_weights, float16=float16), weights, out, network, overwrite)

@@ -1,0 +1,1 @@
+"""The tricks that make the operations fast on a CPU. Each is tested against its plain formulation."""

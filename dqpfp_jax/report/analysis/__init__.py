@@ -1,0 +1,1 @@
+"""Scores, intervals, leakage and the depth study."""

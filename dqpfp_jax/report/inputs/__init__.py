@@ -1,0 +1,1 @@
+"""What a report is made from: test sets, folders of maps and runs."""

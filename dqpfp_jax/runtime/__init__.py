@@ -1,0 +1,1 @@
+"""What any command needs: users' paths, guarded and atomic writes, threads and the allocator."""

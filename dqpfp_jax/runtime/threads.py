@@ -1,0 +1,36 @@
+"""Work on pictures, spread over the cores."""
+
+import contextvars
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+MOST_THREADS = 8  # Each holds a picture's working arrays, and all share one interpreter lock.
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None, ahead: int | None = None
+) -> Generator[Result, None, None]:
+    """`map`, in order. Only `ahead` items are taken beyond the one in use, so memory does not grow with their number.
+
+    By default there is a thread for each core, and two items for each thread. `function` sees the caller's context
+    variables, so its errors name settings as the caller's do.
+    """
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = threads or min(cores or 1, MOST_THREADS)
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            pending.append(pool.submit(contextvars.copy_context().run, function, item))
+            if len(pending) > (ahead or 2 * threads):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Configs times seeds, each trained by a process of its own."""

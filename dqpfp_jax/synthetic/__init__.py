@@ -1,0 +1,1 @@
+"""Generated scenes, simulated depth, remixes and degradations."""

@@ -1,0 +1,1 @@
+"""What several devices and hosts have to agree on."""
