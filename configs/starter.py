@@ -1,4 +1,4 @@
-"""DQPFPNet from pictures without depth: the recipe of the shipped weights. The values are in `dqpfp_jax/recipes.py`."""
+"""DQPFPNet from pictures without depth: the recipe of the starter weights. The values are in `dqpfp_jax/recipes.py`."""
 
 from ml_collections import ConfigDict
 

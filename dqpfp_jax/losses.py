@@ -17,6 +17,7 @@ Loss = Callable[[Array, Array], Array]
 # The paper leaves these open. They are F3Net's, where the loss comes from.
 PPAI_GAMMA = 5
 PPAI_WINDOW = 31
+GATE_MARGIN = 1e-3  # In bfloat16 a sigmoid reaches 1.
 
 
 def _box_mean(masks: Array) -> Array:
@@ -73,6 +74,12 @@ def loss_terms(output: Output, masks: Array, *, loss: str | Loss, side_loss: str
     of_map, of_side = (LOSSES[each] if isinstance(each, str) else each for each in (loss, side_loss))
     map_loss = of_map(output.logits, masks)
     return map_loss, jnp.asarray(sum(of_side(side, masks) for side in output.side_logits), map_loss.dtype)
+
+
+def gate_loss(alpha: Array, depth_quality: Array) -> Array:
+    """Teaches the gate [N, ...] to follow the known quality [N] of degraded depth. The map's loss alone does not."""
+    alpha = alpha.astype(depth_quality.dtype).reshape(len(alpha), -1).clip(0, 1) * (1 - 2 * GATE_MARGIN) + GATE_MARGIN
+    return optax.sigmoid_binary_cross_entropy(jax.scipy.special.logit(alpha), depth_quality[:, None]).mean()
 
 
 def require_loss(loss: Loss, shape: tuple[int, int, int]) -> None:

@@ -1,4 +1,4 @@
-"""The papers' training recipes and ablations, and the starter recipe. The files in `configs/` only name them."""
+"""The papers' recipes and ablations, and the shipped weights' recipes. The files in `configs/` only name them."""
 
 import dataclasses
 import difflib
@@ -9,11 +9,12 @@ from ml_collections import ConfigDict, FieldReference
 
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.networks import NETWORKS, default_fields, is_json, network_class
+from dqpfp_jax.synthetic.compositions import COMPOSITIONS
 from dqpfp_jax.synthetic.degradations import DEGRADATIONS
 from dqpfp_jax.synthetic.remixes import REMIXES
 
 # These fields change how a run is carried out, and not what it learns.
-INCIDENTAL = {"log_every", "checkpoint_seconds", "remat", "ops", "profile_steps"}
+INCIDENTAL = {"log_every", "checkpoint_seconds", "remat", "ops", "profile_steps", "data.workers"}
 LOSS_FIELDS = ("loss", "side_loss")
 
 
@@ -32,13 +33,16 @@ def dqpfp() -> ConfigDict:
             "loss": _any_type("ppai"),
             "side_loss": _any_type("bce"),
             "side_weight": 1.0,
+            "gate_weight": 0.0,
             "image_size": 256,
             "batch_size": 10,
             "epochs": 300,
             "seed": 0,
             "augment": True,
+            "compose": dict.fromkeys(COMPOSITIONS, 0.0),
             "remix": dict.fromkeys(REMIXES, 0.0),
             "degrade": dict.fromkeys(DEGRADATIONS, 0.0),
+            "degrade_severely": 0.0,
             "optimiser": {
                 "learning_rate": 1e-4,
                 "warmup_steps": 0,
@@ -56,6 +60,7 @@ def dqpfp() -> ConfigDict:
                 "train": "",
                 "validation": "",
                 "test": "",
+                "rooms": "",
                 "near": "auto",
                 "zero": "auto",
                 "aspect": "match",
@@ -64,6 +69,7 @@ def dqpfp() -> ConfigDict:
                 "holdout": 0.0,
                 "scenes_per_epoch": 20,
                 "test_scenes": 200,
+                "workers": 0,
             },
             "dtype": "float32",
             "precision": "default",
@@ -121,32 +127,58 @@ def cfd() -> ConfigDict:
 
 
 def starter() -> ConfigDict:
-    """DQPFPNet from pictures and masks alone, for any sensor. It made the weights that are shipped."""
+    """DQPFPNet from pictures and masks alone, for any sensor or none. docs/weights.md has the whole command."""
     changes = {
         "recipe": "starter",
-        "image_size": 224,
         "epochs": 32,
+        "side_weight": 0.3,
+        "gate_weight": 0.3,
         "optimiser.learning_rate": 8e-3,
-        "optimiser.backbone_factor": 0.04,
-        "optimiser.warmup_steps": 50,
+        "optimiser.backbone_factor": 0.08,
+        "optimiser.warmup_steps": 100,
+        "optimiser.weight_decay": 0.02,
+        "optimiser.average": 0.995,
         "data.simulate_depth": True,
-        "remix.zoom": 0.5,
-        "remix.transplant": 0.12,
-        "remix.distractors": 0.35,
-        "remix.camouflage": 0.08,
+        "compose.room": 0.25,
+        "compose.table": 0.06,
+        "compose.empty": 0.03,
+        "remix.zoom": 0.6,
+        "remix.transplant": 0.08,
+        "remix.distractors": 0.25,
+        "remix.camouflage": 0.05,
+        "remix.sensor": 0.25,
         "degrade.misalignment": 0.2,
-        "degrade.blur": 0.3,
-        "degrade.holes": 0.2,
-        "degrade.noise": 0.3,
-        "degrade.other_scene": 0.05,
+        "degrade.blur": 0.25,
+        "degrade.holes": 0.15,
+        "degrade.noise": 0.25,
+        "degrade.other_scene": 0.12,
         "degrade.inversion": 0.5,
-        "degrade.none": 0.2,
+        "degrade.none": 0.3,
+        "degrade_severely": 0.15,
     }
     return override(dqpfp(), changes)
 
 
+def large() -> ConfigDict:
+    """The starter's recipe on a frozen DINOv2, at a higher resolution."""
+    changes = {
+        "recipe": "large",
+        "image_size": 448,
+        "epochs": 12,
+        "model.backbone": "dinov2_small",
+        "model.freeze_backbone": True,
+        "model.transformer_decoder": True,
+        "model.activation": "relu",
+        "optimiser.learning_rate": 2e-3,
+        "optimiser.backbone_factor": 1.0,
+        "optimiser.weight_decay": 0.05,
+        "degrade.none": 0.2,
+    }
+    return override(starter(), changes)
+
+
 PAPERS = {"dqpfp": dqpfp, "cfd": cfd}
-RECIPES = {**PAPERS, "starter": starter}
+RECIPES = {**PAPERS, "starter": starter, "large": large}
 
 # Name: the paper's recipe, and what changes in it.
 ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {

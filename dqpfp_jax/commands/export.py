@@ -18,7 +18,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         "--weights",
         metavar="FILE",
         default=STARTER,
-        help="a weights file or run (default: the starter weights); with --to jax, also a state dict",
+        help="starter (the default), large, a weights file or a run; with --to jax, also a state dict",
     )
     parser.add_argument("--to", required=True, choices=FORMATS)
     parser.add_argument("--out", required=True, metavar="FILE")

@@ -12,7 +12,7 @@ from dqpfp_jax.report.analysis.score_cache import ScoreCache
 from dqpfp_jax.report.analysis.scoring import PAPERS_SCORES
 from dqpfp_jax.report.build import build_report
 from dqpfp_jax.report.folder import refuse_foreign_folder, write_files
-from dqpfp_jax.report.inputs.methods import STARTER, gather_methods, read_argument
+from dqpfp_jax.report.inputs.methods import METHODS, gather_methods, read_argument
 from dqpfp_jax.report.inputs.sets import USUAL_SIZE, find_pictures, open_sets
 from dqpfp_jax.report.render.tables import TICK, Tables
 from dqpfp_jax.runtime.guard import Guard
@@ -51,7 +51,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 def parse_arguments(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     add = parser.add_argument
-    add("methods", metavar="[NAME=]METHOD", nargs="+", help=f"a run, a weights file, a folder of maps, or {STARTER}")
+    add("methods", metavar="[NAME=]METHOD", nargs="+", help=METHODS)
     add(
         "--test", metavar="DIR[,DIR]", action="append", required=True, help="datasets or masks, or DIR@NAMES for a part"
     )

@@ -15,6 +15,7 @@ from dqpfp_jax.models.layers import ACTIVATIONS
 from dqpfp_jax.models.networks import LARGEST_IMAGE_SIZE, NETWORKS
 from dqpfp_jax.ops.formulation import FORMULATIONS
 from dqpfp_jax.scores import SCORES
+from dqpfp_jax.synthetic.compositions import COMPOSITIONS
 from dqpfp_jax.synthetic.degradations import DEGRADATIONS
 from dqpfp_jax.synthetic.remixes import REMIXES
 
@@ -45,6 +46,9 @@ RULES: dict[str, Rule] = {
     "optimiser.decay_epochs": _at_least(1),
     **dict.fromkeys(("optimiser.warmup_steps", "optimiser.decay_power", "optimiser.clip"), _at_least(0)),
     **dict.fromkeys(("optimiser.backbone_factor", "optimiser.weight_decay", "side_weight"), _at_least(0)),
+    **dict.fromkeys(("gate_weight", "data.workers"), _at_least(0)),
+    "degrade_severely": PROBABILITY,
+    **{f"compose.{name}": PROBABILITY for name in COMPOSITIONS},
     "optimiser.average": (lambda decay: 0 <= decay < 1, "from 0 up to 1, such as 0.999"),
     "validation.every_epochs": (lambda epochs: 0 < epochs < math.inf, "above 0"),
     "validation.score": _one_of(SCORES),
@@ -66,6 +70,10 @@ def check_config(config: ConfigDict) -> None:
     as_record(config)
     if config.validation.patience and not (config.data.validation or config.data.holdout):
         raise InputError("config.validation.patience needs config.data.validation or config.data.holdout")
+    if (composed := math.fsum(config.compose.values())) > 1:
+        raise InputError(f"the shares in config.compose must add up to 1 or less, not {composed:g}")
+    if config.data.rooms and not (config.compose.room or config.compose.table):
+        raise InputError("config.data.rooms needs config.compose.room, the share of scenes that are set in them")
     if config.partial_start and not config.initial_weights:
         raise InputError("config.partial_start needs config.initial_weights")
     if isinstance(network := network_of(config), tuple(NETWORKS.values())):

@@ -14,6 +14,15 @@ class Batch(NamedTuple):
     mask: NDArray[np.uint8]  # [N, size, size], 255 on the object and soft at its edge
 
 
+class GradedBatch(NamedTuple):
+    """A `Batch` for training, which knows how much its depth was degraded."""
+
+    rgb: NDArray[np.uint8]
+    depth: NDArray[np.uint16]
+    mask: NDArray[np.uint8]
+    depth_quality: NDArray[np.float32]  # [N], from 1 for untouched depth to 0 for none, or another scene's
+
+
 class Dataset(Protocol):
     """Numbered triples of picture, depth and mask."""
 
@@ -23,7 +32,7 @@ class Dataset(Protocol):
 
     def __len__(self) -> int: ...
 
-    def take(self, indices: NDArray[np.int64]) -> Batch:
+    def take(self, indices: NDArray[np.int64]) -> Batch | GradedBatch:
         """The network's inputs and targets for these triples, in this order."""
 
     def mask(self, index: int) -> NDArray[np.uint8]:

@@ -106,10 +106,10 @@ def _find_whole(item: str, split: Split) -> list[Triples]:
         from dqpfp_jax.datasets.tfds import open_copy  # TFDS takes seconds to import
 
         return open_copy(item.removeprefix("tfds:"), split)
-    return [_folder_triples(listing) for listing in find_datasets(local_path(item), split)]
+    return [folder_triples(listing) for listing in find_datasets(local_path(item), split)]
 
 
-def _folder_triples(listing: Listing) -> Triples:
+def folder_triples(listing: Listing) -> Triples:
     files = list(listing.triples.values())
     return Triples(
         name=listing.name,

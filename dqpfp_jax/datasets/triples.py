@@ -30,7 +30,7 @@ class Triples(NamedTuple):
     identity: str  # the same for the same dataset and split, from any working directory
     stamp: str  # changes whenever a file does
     stems: list[str]
-    files: Callable[[int], tuple[File, File | None, File]]  # picture, depth and mask
+    files: Callable[[int], tuple[File, File | None, File | None]]  # picture, depth and mask; rooms have no mask
     problems: list[str]  # found without opening a file
     unlisted: list[str]  # stems in the folder that no name list mentions
     has_depth: bool = True
@@ -69,7 +69,7 @@ def array_types(size: int) -> dict[str, np.dtype]:
 
 
 def read_triple(
-    files: tuple[File, File | None, File], *, size: int, options: DepthOptions
+    files: tuple[File, File | None, File | None], *, size: int, options: DepthOptions
 ) -> tuple[dict[str, np.ndarray], Facts] | list[str]:
     """The arrays and the facts, or else the problems."""
     rasters: list[Raster] = []
@@ -84,8 +84,9 @@ def read_triple(
             problems.append(str(error))
     if problems:
         return problems
-    picture, stored_mask = rasters[0], rasters[-1]
-    depth = rasters[1] if files[1] else decode(np.zeros(picture.shape, np.uint8), "depth")
+    picture = rasters[0]
+    blank = decode(np.zeros(picture.shape, np.uint8), "file")
+    depth, stored_mask = rasters[1] if files[1] else blank, rasters[-1] if files[2] else blank
     try:
         inputs, holes = prepare_inputs(picture, depth, size=size, options=options)
         stored, near = _as_stored(picture, depth, size, options) if holes else (inputs.depth, options.near)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from dqpfp_jax.pytorch.backbones import Backbone, DepthBackbone, build_backbone, level_by_level
 from dqpfp_jax.pytorch.layers import ACTIVATIONS, Activation, ConvBN, Saliency, global_mean, resize
+from dqpfp_jax.pytorch.vit import Block
 
 
 class ChannelMask(nn.Module):
@@ -132,6 +133,27 @@ class Decoder(nn.Module):
         return self.logit(self.head(torch.cat([low, high], dim=1) if self.dual_stage else low + high))
 
 
+class TransformerDecoder(nn.Module):
+    """Not in the paper: transformer blocks on the two coarse levels, then one fine level after another."""
+
+    def __init__(self, channels: Sequence[int], activation: Activation) -> None:
+        super().__init__()
+        widths = (16, 40, 80, 192)
+        self.tokens = ConvBN(channels[3] + channels[4], widths[3], 1)
+        self.blocks = nn.Sequential(*(Block(widths[3]) for _ in range(4)))
+        self.narrow = nn.ModuleList(ConvBN(widths[i + 1], widths[i], 3) for i in range(3))
+        self.merge = nn.ModuleList(ConvBN(widths[i] + channels[i], widths[i], 3, activation) for i in range(3))
+        self.refine = nn.ModuleList(ConvBN(widths[i], widths[i], 3, activation) for i in range(3))
+        self.logit = nn.Conv2d(widths[0], 1, 3, padding=1)
+
+    def forward(self, levels: list[Tensor]) -> Tensor:
+        x = self.tokens(torch.cat([levels[3], resize(levels[4], levels[3])], dim=1))
+        x = self.blocks(x.flatten(2).transpose(1, 2)).transpose(1, 2).unflatten(2, x.shape[2:])
+        for i in (2, 1, 0):
+            x = self.refine[i](self.merge[i](torch.cat([resize(self.narrow[i](x), levels[i]), levels[i]], dim=1)))
+        return self.logit(x)
+
+
 def _projection(inputs: int, outputs: int) -> nn.Module:
     return nn.Identity() if inputs == outputs else ConvBN(inputs, outputs, 1)
 
@@ -150,6 +172,7 @@ class DQPFPNet(nn.Module):
         dual_stage: bool = True,
         backbone: str | type[Backbone] = "mobilenetv2",
         freeze_backbone: bool = False,
+        transformer_decoder: bool = False,
     ) -> None:
         super().__init__()
         self.gates = 5 if gate_per_level else 1
@@ -160,8 +183,12 @@ class DQPFPNet(nn.Module):
         self.depth_projection = nn.ModuleList(map(_projection, DepthBackbone.channels, channels))
         self.dqpw = DQPW(self.gates, ddm, ACTIVATIONS[activation]) if dqpw else None
         self.dpea = DPEA(self.gates, ddm, ACTIVATIONS[activation]) if dpea else None
-        self.ppm = PPM(channels[4], ACTIVATIONS[activation])
-        self.decoder = Decoder(channels, dual_stage, ACTIVATIONS[activation])
+        self.ppm = None if transformer_decoder else PPM(channels[4], ACTIVATIONS[activation])
+        self.decoder = (
+            TransformerDecoder(channels, ACTIVATIONS[activation])
+            if transformer_decoder
+            else Decoder(channels, dual_stage, ACTIVATIONS[activation])
+        )
         self.depth_head = nn.Conv2d(320, 1, 1)
 
     def forward(self, rgb: Tensor, depth: Tensor) -> Saliency:
@@ -180,5 +207,5 @@ class DQPFPNet(nn.Module):
             if betas:
                 gated = gated * resize(betas[level % self.gates], x)
             fused.append(x + gated)  # Eq. 1
-        logits = resize(self.decoder([*fused, self.ppm(fused[-1])]), rgb)
+        logits = resize(self.decoder([*fused, self.ppm(fused[-1])] if self.ppm else fused), rgb)
         return Saliency(logits, (resize(self.depth_head(depths[4]), rgb),) if self.training else ())

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 PATCH = 14
 WIDTH = 384
-HEADS = 6
+HEAD_WIDTH = 64
 BLOCKS = 12
 TAPS = (9, 12)
 GRID = 37
@@ -24,36 +24,38 @@ def _bicubic(size: int) -> np.ndarray:
 
 
 class Attention(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
-        self.proj = nn.Linear(WIDTH, WIDTH)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.proj = nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        queries, keys, values = (each.unflatten(2, (HEADS, -1)).transpose(1, 2) for each in self.qkv(x).chunk(3, 2))
+        queries, keys, values = (
+            each.unflatten(2, (-1, HEAD_WIDTH)).transpose(1, 2) for each in self.qkv(x).chunk(3, 2)
+        )
         return self.proj(F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2))
 
 
 class LayerScale(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.gamma = nn.Parameter(torch.ones(WIDTH))
+        self.gamma = nn.Parameter(torch.ones(width))
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.gamma
 
 
 class Block(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm1 = nn.LayerNorm(WIDTH, eps=1e-6)
-        self.attn = Attention()
-        self.ls1 = LayerScale()
-        self.norm2 = nn.LayerNorm(WIDTH, eps=1e-6)
+        self.norm1 = nn.LayerNorm(width, eps=1e-6)
+        self.attn = Attention(width)
+        self.ls1 = LayerScale(width)
+        self.norm2 = nn.LayerNorm(width, eps=1e-6)
         self.mlp = nn.Sequential(
-            OrderedDict(fc1=nn.Linear(WIDTH, 4 * WIDTH), activation=nn.GELU(), fc2=nn.Linear(4 * WIDTH, WIDTH))
+            OrderedDict(fc1=nn.Linear(width, 4 * width), activation=nn.GELU(), fc2=nn.Linear(4 * width, width))
         )
-        self.ls2 = LayerScale()
+        self.ls2 = LayerScale(width)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.ls1(self.attn(self.norm1(x)))
@@ -66,7 +68,7 @@ class ViT(nn.Module):
         self.patch_embed = nn.Sequential(OrderedDict(proj=nn.Conv2d(3, WIDTH, PATCH, PATCH)))
         self.cls_token = nn.Parameter(torch.zeros(1, 1, WIDTH))
         self.pos_embed = nn.Parameter(0.02 * torch.randn(1, 1 + GRID**2, WIDTH))
-        self.blocks = nn.ModuleList(Block() for _ in range(BLOCKS))
+        self.blocks = nn.ModuleList(Block(WIDTH) for _ in range(BLOCKS))
         self.norm = nn.LayerNorm(WIDTH, eps=1e-6)
 
     def forward(self, x: Tensor) -> list[Tensor]:

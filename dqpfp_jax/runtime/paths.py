@@ -10,6 +10,7 @@ from dqpfp_jax.errors import InputError
 
 UserPath = str | os.PathLike
 BUCKET_LIBRARIES = {"gs": "gcsfs", "s3": "s3fs", "az": "adlfs"}
+SHIPPED_WEIGHTS = ("starter", "large")
 
 
 def is_in_bucket(path: UserPath) -> bool:
@@ -36,6 +37,12 @@ def local_path(path: UserPath) -> Path:
     if is_in_bucket(path):
         raise InputError(f"{os.fspath(path)} must be on a disk. Only work directories and weights may be in a bucket.")
     return Path(user_path(path))
+
+
+def shipped_weights(path: UserPath) -> Path | None:
+    """The file in the package that such a name stands for, unless something here has that name."""
+    is_name = path in SHIPPED_WEIGHTS and not Path(path).exists()
+    return Path(__file__).parents[1] / "weights" / f"{path}.safetensors" if is_name else None
 
 
 def cache_folder() -> Path:

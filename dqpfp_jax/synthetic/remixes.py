@@ -1,20 +1,13 @@
 """Rearranges a scene so that the picture alone no longer gives its object away, and the depth has to be read."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from dqpfp_jax.synthetic.planes import Plane, stretched
-
-
-class Scene(NamedTuple):
-    rgb: NDArray[np.uint8]
-    depth: Plane  # 0..1, near high
-    mask: NDArray[np.uint8]
+from dqpfp_jax.synthetic.planes import Scene, pasted, stretched
+from dqpfp_jax.synthetic.sensor import measure
 
 
 def _moved(scene: Scene, rng: Generator, scale: float, spread: float) -> Scene:
@@ -25,11 +18,6 @@ def _moved(scene: Scene, rng: Generator, scale: float, spread: float) -> Scene:
     matrix = np.column_stack([np.diag(scales), shift])
     rgb, depth = (cv2.warpAffine(each, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE) for each in scene[:2])
     return Scene(rgb, depth, cv2.warpAffine(scene.mask, matrix, (side, side)))  # type: ignore[arg-type]
-
-
-def _pasted(top: np.ndarray, bottom: np.ndarray, where: NDArray[np.uint8]) -> np.ndarray:
-    weights = where / np.float32(255)
-    return cv2.blendLinear(top, bottom, weights, 1 - weights)
 
 
 def _level(scene: Scene) -> float:
@@ -46,7 +34,7 @@ def _transplant(scene: Scene, rng: Generator, draw: Callable[[], Scene]) -> Scen
     figure, backdrop = _moved(scene, rng, rng.uniform(0.45, 1), spread=0.22), draw()
     behind = backdrop.depth * np.float32(rng.uniform(0.15, 0.7))
     near = 1 + 0.5 * (figure.depth - np.float32(_level(figure)))
-    return Scene(_pasted(figure.rgb, backdrop.rgb, figure.mask), _pasted(near, behind, figure.mask), figure.mask)
+    return Scene(pasted(figure.rgb, backdrop.rgb, figure.mask), pasted(near, behind, figure.mask), figure.mask)
 
 
 def _distractors(scene: Scene, rng: Generator, draw: Callable[[], Scene]) -> Scene:
@@ -58,7 +46,7 @@ def _distractors(scene: Scene, rng: Generator, draw: Callable[[], Scene]) -> Sce
         behind = cv2.mean(scene.depth, where)[0]  # type: ignore[index]
         level = behind + rng.uniform(0, 0.6) * max(_level(scene) - behind, 0)
         far = np.maximum(depth, np.float32(level) + 0.3 * (other.depth - np.float32(_level(other))))
-        rgb, depth = _pasted(other.rgb, rgb, where), _pasted(far, depth, where)
+        rgb, depth = pasted(other.rgb, rgb, where), pasted(far, depth, where)
     return Scene(rgb, depth, scene.mask)
 
 
@@ -69,11 +57,19 @@ def _camouflage(scene: Scene, rng: Generator, draw: Callable[[], Scene]) -> Scen
     )
     gain = ((new_deviation + 10) / (deviation + 10)).ravel()
     recoloured = cv2.transform(scene.rgb, np.column_stack([np.diag(gain), new_mean.ravel() - gain * mean.ravel()]))
-    return scene._replace(rgb=_pasted(recoloured, scene.rgb, scene.mask))
+    return scene._replace(rgb=pasted(recoloured, scene.rgb, scene.mask))
+
+
+def _sensor(scene: Scene, rng: Generator, draw: Callable[[], Scene]) -> Scene:
+    """The depth as a depth camera would measure it, in a scene that is up to ten times as deep as it is near."""
+    if not scene.depth.any():
+        return scene
+    return scene._replace(depth=measure(1 / (scene.depth + np.float32(rng.uniform(0.11, 1))), rng))
 
 
 REMIXES: dict[str, Callable[[Scene, Generator, Callable[[], Scene]], Scene]] = {
-    function.__name__.removeprefix("_"): function for function in (_zoom, _transplant, _distractors, _camouflage)
+    function.__name__.removeprefix("_"): function
+    for function in (_zoom, _transplant, _distractors, _camouflage, _sensor)
 }
 
 

@@ -21,7 +21,10 @@ def simulate_depth(rgb: NDArray[np.uint8], mask: NDArray[np.uint8], rng: Generat
     if inside.max() > 0.5:
         figure = _figure_level(inside, layout, rng) + _relief(regions, rng, rng.uniform(0, 0.07)) + _bumps(rng, 0.04)
         figure += rng.uniform(0, 0.25) * (blurred(inside, 0.04) - 0.6)  # rounder in the middle
-        depth += _outline(inside, rng) * np.maximum(figure - depth, -0.02)
+        outline = _outline(inside, rng)
+        depth += outline * np.maximum(figure - depth, -0.02)
+        if rng.random() < 0.35:
+            depth += (1 - outline) * _nearer_things(regions, inside, figure, depth, rng)
     if rng.random() < 0.3:  # Stereo and focus methods mistake texture for depth.
         depth += rng.normal(0, 0.12) / 255 * colours.mean(2, dtype=np.float32)
     depth = stretched(blurred(depth, rng.uniform(0.002, 0.008)))
@@ -54,6 +57,15 @@ def _relief(regions: NDArray[np.uint8], rng: Generator, deviation: float) -> Pla
     steps = (deviation * rng.standard_normal(256, np.float32))[regions]
     melted = (smooth_noise(rng, SIDE, 4) + rng.uniform(0, 1)).clip(0, 1)
     return np.asarray(steps + melted * (blurred(steps, 0.03) - steps), np.float32)
+
+
+def _nearer_things(regions: NDArray[np.uint8], inside: Plane, figure: Plane, depth: Plane, rng: Generator) -> Plane:
+    """How far some regions beside the object come forward: as near as it is, or nearer."""
+    labels = np.bincount(regions.ravel(), minlength=256)
+    is_beside = np.bincount(regions.ravel(), inside.ravel(), minlength=256) < 0.1 * labels
+    levels = figure[inside > 0.5].mean() + rng.uniform(-0.15, 0.4, 256)
+    is_chosen = is_beside & (rng.random(256) < 0.25)
+    return np.asarray(is_chosen[regions] * np.maximum(levels[regions] - blurred(depth, 0.04), 0), np.float32)
 
 
 def _bumps(rng: Generator, most: float) -> np.ndarray:

@@ -23,6 +23,7 @@ class Saves:
     def __init__(self, config: ConfigDict, sources: Sources, origin: Origin, workdir: epath.Path) -> None:
         training = {
             "datasets": sources.record["train"],
+            "rooms": sources.record.get("rooms", []),
             "validation": sources.record.get("validation", []),
             "config": _without_paths(config),
             "steps": config.epochs * sources.steps_per_epoch,

@@ -10,7 +10,9 @@ from ml_collections import ConfigDict
 from dqpfp_jax.datasets.dataset import Dataset
 from dqpfp_jax.datasets.loading import open_datasets, refuse_unknown_names
 from dqpfp_jax.datasets.overlap import Hashes, find_overlap, picture_hashes, refuse_leaks, refuse_overlap
+from dqpfp_jax.datasets.rooms import open_rooms
 from dqpfp_jax.datasets.stream import Selection, hold_out, split_places
+from dqpfp_jax.datasets.workers import InWorkers
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.io.inputs import DepthOptions
 from dqpfp_jax.synthetic.scenes import Scenes
@@ -22,7 +24,7 @@ class Sources(NamedTuple):
     steps_per_epoch: int
     validation: Dataset | None  # picks the best weights
     tests: list[Dataset]
-    record: dict[str, list[dict[str, Any]]]  # what is stored with the run, for "train", "test" and "validation"
+    record: dict[str, list[dict[str, Any]]]  # what is stored with the run, by split, and for "rooms"
     hashes: Hashes  # of the pictures that are trained on
 
 
@@ -40,10 +42,11 @@ def open_sources(config: ConfigDict) -> Sources:
         scored(data.test, split="test") if data.test else [],
         scored(data.validation, split="val") if data.validation else [],
     )
-    refuse_unknown_names(options, named + validated + tests)
+    rooms: list[Dataset] = [open_rooms(data.rooms, size=size, options=options)] if data.rooms else []
+    refuse_unknown_names(options, named + rooms + validated + tests)
     if not data.allow_overlap:
-        refuse_overlap(named, tests)
-        for others, what in ((named, "also training pictures"), (tests, "also test pictures")):
+        refuse_overlap(named + rooms, tests)
+        for others, what in ((named + rooms, "also training pictures"), (tests, "also test pictures")):
             refuse_leaks([" is ".join(twins) for twins in find_overlap(others, validated)], what, "validation")
     holdout = 0 if validated else data.holdout
 
@@ -64,9 +67,15 @@ def open_sources(config: ConfigDict) -> Sources:
         rounds, lacks_depth = 1, np.broadcast_to(False, len(stream))
         held_out = Scenes("generated hold-out", math.ceil(holdout * data.test_scenes), size, seed=0)
         tests = tests or [Scenes("generated scenes", data.test_scenes, size, seed=0)]
-    if lacks_depth.any() or any([*config.remix.values(), *config.degrade.values()]):
-        stream = Variations(stream, rounds, config.seed, lacks_depth, dict(config.remix), dict(config.degrade))
     record = {"train": [each.describe() for each in named or [stream]], "test": [*map(_as_scored, tests)]}
+    if lacks_depth.any() or any([*config.compose.values(), *config.remix.values(), *config.degrade.values()]):
+        chances = dict(config.remix), dict(config.degrade), config.degrade_severely, dict(config.compose)
+        stream = Variations(stream, rounds, config.seed, lacks_depth, *chances, *rooms)
+    if data.workers:
+        stream = InWorkers(stream, data.workers)
+    if rooms:
+        record["rooms"] = [{key: rooms[0].describe()[key] for key in ("name", "count", "fingerprint")}]
+        hashes = np.concatenate([hashes, picture_hashes(rooms)])
     if validated:
         held_out, record["validation"] = Selection("validation", validated), [*map(_as_scored, validated)]
     return Sources(stream, steps_per_epoch, held_out if len(held_out) else None, tests, record, hashes)

@@ -14,8 +14,8 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dqpfp_jax.augment import augment
-from dqpfp_jax.datasets.dataset import Batch
-from dqpfp_jax.losses import Loss, loss_terms
+from dqpfp_jax.datasets.dataset import Batch, GradedBatch
+from dqpfp_jax.losses import Loss, gate_loss, loss_terms
 from dqpfp_jax.models.contract import (
     Network,
     Variables,
@@ -90,6 +90,7 @@ class StepOptions:
     remat: bool
     backbone_factor: float = 1.0
     side_weight: float = 1.0
+    gate_weight: float = 0.0
     weight_decay: float = 0.0
     average: float = 0.0
 
@@ -113,7 +114,9 @@ def gradients(
     def loss_of(params: Any, collections: Any, micro_batch: Batch, key: Array) -> tuple[Array, Any]:
         augment_key, network_key, decoy_key = jax.random.split(key, 3)
         # In float64 the augmentation is too: its last bit depends on the device count, and the network magnifies that.
-        rgb, depth, mask = (to_unit(each).astype(jnp.promote_types(options.dtype, "float32")) for each in micro_batch)
+        rgb, depth, mask = (
+            to_unit(each).astype(jnp.promote_types(options.dtype, "float32")) for each in micro_batch[:3]
+        )
         first_picture = lax.axis_index(AXIS) * len(rgb)
         depth = with_decoys(depth, key=decoy_key, first_picture=first_picture, axis_name=statistics_axis)
         if options.augment:
@@ -129,6 +132,8 @@ def gradients(
         terms = loss_terms(output, mask.astype(output.logits.dtype), loss=options.loss, side_loss=options.side_loss)
         updated = split_by_module(updated, frozen_modules(network), levels_above=1)[1]
         loss = terms[0] + options.side_weight * terms[1]
+        if options.gate_weight and isinstance(micro_batch, GradedBatch) and "alpha" in output.gates:
+            loss += options.gate_weight * gate_loss(output.gates["alpha"], micro_batch.depth_quality)
         return loss, (
             jnp.stack([loss, *terms]),
             jax.tree.map(lambda new, old: new.astype(old.dtype), updated, collections),

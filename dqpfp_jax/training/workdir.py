@@ -26,7 +26,7 @@ CONFIG, DATA, RESULTS, PARAMETERS = "config.json", "data.json", "results.json", 
 METRICS, ORIGIN, CHECKPOINTS, TENSORBOARD = "metrics.jsonl", "origin.json", "checkpoints", "tensorboard"
 CODE = "code"
 # Data is known by its content, so it may move.
-LOCATIONS = {"data.train", "data.validation", "data.test"}
+LOCATIONS = {"data.train", "data.validation", "data.test", "data.rooms"}
 
 
 def default_workdir(config: ConfigDict) -> str:

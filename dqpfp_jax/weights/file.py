@@ -24,7 +24,7 @@ from dqpfp_jax.models.networks import (
 from dqpfp_jax.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from dqpfp_jax.runtime.files import write_atomically
 from dqpfp_jax.runtime.importing import brief_errors
-from dqpfp_jax.runtime.paths import UserPath, user_path
+from dqpfp_jax.runtime.paths import UserPath, shipped_weights, user_path
 from dqpfp_jax.weights import frozen, version_1
 from dqpfp_jax.weights.archive import METADATA_KEY, checksum_of, pack, unpack
 from dqpfp_jax.weights.imagenet import checkpoints_of
@@ -125,13 +125,16 @@ def _records(description: Mapping[str, Any], label: str) -> dict[str, Any]:
 
 
 def _require_records(history: Sequence[Any]) -> None:
-    kinds = {"datasets": list, "config": dict, "pretrained": dict, "picture_hashes": str, "code": list}
+    kinds = {"datasets": list, "rooms": list, "config": dict, "pretrained": dict, "picture_hashes": str, "code": list}
     for training in history:
         if not (
             isinstance(training, dict)
             and all(isinstance(training.get(key, kind()), kind) for key, kind in kinds.items())
             and all(isinstance(training.get("config", {}).get(group, {}), dict) for group in ("data", "degrade"))
-            and all(isinstance(each, dict) and isinstance(each["name"], str) for each in training.get("datasets", ()))
+            and all(
+                isinstance(each, dict) and isinstance(each["name"], str)
+                for each in (*training.get("datasets", ()), *training.get("rooms", ()))
+            )
         ):
             raise TypeError("a record of its training is malformed")
 
@@ -220,13 +223,11 @@ def _digest(variables: Variables) -> str:
 
 
 def weights_file(path: UserPath) -> epath.Path:
-    """The file itself, or for `starter` the shipped one, unless something here has that name.
+    """The file itself, or the shipped one for `starter` and `large`.
 
     A run gives its result or, until it has finished, its best save or else its latest.
     """
-    file = user_path(path)
-    if path == STARTER.stem and not file.exists():
-        return epath.Path(STARTER)
+    file = user_path(shipped_weights(path) or path)
     if not file.is_dir():
         return file
     saves = (file / name for name in (WEIGHTS_FILE, BEST_FILE, LATEST_FILE))

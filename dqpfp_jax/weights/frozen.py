@@ -8,7 +8,7 @@ import numpy as np
 
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.contract import Network, Variables, frozen_modules, merged, split_by_module, variable_shapes
-from dqpfp_jax.weights.imagenet import checkpoint_digests, with_imagenet_backbones
+from dqpfp_jax.weights.imagenet import Unreachable, checkpoint_digests, with_imagenet_backbones
 
 
 def without_published(
@@ -29,7 +29,14 @@ def without_published(
 
 
 def with_published(network: Network, variables: Variables, image_size: int) -> Variables:
-    return merged(variables, _published(network, variable_shapes(network, image_size)))
+    try:
+        return merged(variables, _published(network, variable_shapes(network, image_size)))
+    except Unreachable as error:
+        raise InputError(
+            f"these weights need their backbone, {error.repository}, which the Hugging Face hub did not give"
+            f" ({error.reason}). Use them once with a network connection, or copy ~/.cache/huggingface from a machine"
+            " that has. The starter weights work offline."
+        ) from error
 
 
 def _published(network: Network, variables: Variables) -> Variables:

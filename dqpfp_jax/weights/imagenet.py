@@ -15,6 +15,18 @@ from dqpfp_jax.weights.matching import require_match
 from dqpfp_jax.weights.torch_layout import from_torch_layout, torch_key, torch_name
 
 
+class Unreachable(InputError):
+    """The hub did not give a checkpoint."""
+
+    def __init__(self, repository: str, reason: str) -> None:
+        super().__init__(
+            f"cannot get the pretrained weights ({reason}). Download model.safetensors from"
+            f" https://huggingface.co/{repository} and pass {setting('config.pretrained', 'FILE')}, or train from"
+            f" scratch with {setting('config.pretrained', 'none')}."
+        )
+        self.repository, self.reason = repository, reason
+
+
 def checkpoints_of(network: Network) -> dict[str, Checkpoint]:
     """By the path of the module that each fills. A user's network may lack `pretrained`, or mean a flag by it."""
     pretrained = getattr(network, "pretrained", {})
@@ -80,8 +92,4 @@ def _download(repository: str) -> str:
     try:
         return huggingface_hub.hf_hub_download(repository, "model.safetensors")
     except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses
-        raise InputError(
-            f"cannot get the pretrained weights ({type(error).__name__}). Download model.safetensors from"
-            f" https://huggingface.co/{repository} and pass {setting('config.pretrained', 'FILE')}, or train from"
-            f" scratch with {setting('config.pretrained', 'none')}."
-        ) from error
+        raise Unreachable(repository, type(error).__name__) from error

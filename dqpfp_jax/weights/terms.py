@@ -28,7 +28,7 @@ def terms_of(history: Iterable[Mapping[str, Any]], own: Iterable[Checkpoint] = (
         for repository in training.get("pretrained", ()):
             terms.append(known.get(repository, f"They descend from {repository}, whose own terms apply."))
             credit.append(f"A backbone started from {repository}.")
-        for dataset in training.get("datasets", ()):
+        for dataset in (*training.get("datasets", ()), *training.get("rooms", ())):
             if public := _public_name(dataset["name"]):
                 terms.append(f"Research only: they learnt from {public}, which is research data with no open licence.")
                 credit.append(f"The pictures and labels of {public} are the work of {AUTHORS[public]}.")

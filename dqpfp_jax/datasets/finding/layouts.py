@@ -29,7 +29,7 @@ class Listing(NamedTuple):
     name: str
     folder: Path
     layout: str
-    triples: dict[str, tuple[Path, Path | None, Path]]  # picture, depth and mask by stem
+    triples: dict[str, tuple[Path, Path | None, Path | None]]  # picture, depth and mask by stem
     problems: list[str]
     unlisted: list[str]  # stems that no name list mentions
     has_depth: bool

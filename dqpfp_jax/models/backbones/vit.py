@@ -13,7 +13,7 @@ from dqpfp_jax.ops.cpu.sums import at_least_float32
 
 PATCH = 14
 WIDTH = 384
-HEADS = 6
+HEAD_WIDTH = 64
 BLOCKS = 12
 TAPS = (9, 12)  # the blocks whose outputs are kept, counted from 1
 GRID = 37  # the position embedding was learnt on 518 x 518 pixels
@@ -40,22 +40,25 @@ class PatchEmbedding(nn.Module):
 class Attention(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        queries, keys, values = jnp.unstack(_dense(x, 3 * WIDTH, "qkv").reshape(*x.shape[:2], 3, HEADS, -1), axis=2)
-        scores = at_least_float32(jnp.einsum("nqhc,nkhc->nhqk", queries, keys)) / math.sqrt(WIDTH // HEADS)
+        width = x.shape[-1]
+        queries, keys, values = jnp.unstack(
+            _dense(x, 3 * width, "qkv").reshape(*x.shape[:2], 3, -1, HEAD_WIDTH), axis=2
+        )
+        scores = at_least_float32(jnp.einsum("nqhc,nkhc->nhqk", queries, keys)) / math.sqrt(HEAD_WIDTH)
         mixed = jnp.einsum("nhqk,nkhc->nqhc", nn.softmax(scores).astype(x.dtype), values)
-        return _dense(mixed.reshape(x.shape), WIDTH, "proj")
+        return _dense(mixed.reshape(x.shape), width, "proj")
 
 
 class MLP(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        return _dense(nn.gelu(_dense(x, 4 * WIDTH, "fc1"), approximate=False), WIDTH, "fc2")
+        return _dense(nn.gelu(_dense(x, 4 * x.shape[-1], "fc1"), approximate=False), x.shape[-1], "fc2")
 
 
 class LayerScale(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        return x * self.param("gamma", nn.initializers.ones, (WIDTH,), jnp.float32).astype(x.dtype)[None, None]
+        return x * self.param("gamma", nn.initializers.ones, x.shape[-1:], jnp.float32).astype(x.dtype)[None, None]
 
 
 class Block(nn.Module):

@@ -8,6 +8,7 @@ from dqpfp_jax.models.backbones.levels import level_by_level
 from dqpfp_jax.models.backbones.mobilenet import DepthBackbone
 from dqpfp_jax.models.dqpfpnet.decoder import PPM, Decoder
 from dqpfp_jax.models.dqpfpnet.dqpfp import DPEA, DQPW
+from dqpfp_jax.models.dqpfpnet.transformer_decoder import TransformerDecoder
 from dqpfp_jax.models.interface import Execution, Mode, Output, logit_map
 from dqpfp_jax.models.layers import Conv, ConvBN
 from dqpfp_jax.ops.resize import resize
@@ -30,6 +31,7 @@ class DQPFPNet(nn.Module):
     activation: str = "rrelu"  # outside the backbones
     backbone: str | type[Backbone] = "mobilenetv2"  # for the picture
     freeze_backbone: bool = False
+    transformer_decoder: bool = False  # in place of the pyramid pooling and the decoder
 
     @property
     def pretrained(self) -> dict[str, Checkpoint]:
@@ -72,8 +74,11 @@ class DQPFPNet(nn.Module):
                 gated *= resize(gates["beta"][..., level % count, None], gated.shape[1:3])
             x += gated  # Eq. 1
             fused.append(x)
-        fused.append(PPM(self.activation, name="ppm")(x, mode))
 
-        logits = mode.run(Decoder(self.dual_stage, self.activation, name="decoder"), fused)
+        if self.transformer_decoder:
+            logits = mode.run(TransformerDecoder(self.activation, name="decoder"), fused)
+        else:
+            fused.append(PPM(self.activation, name="ppm")(x, mode))
+            logits = mode.run(Decoder(self.dual_stage, self.activation, name="decoder"), fused)
         side_logits = [Conv(1, name="depth_head")(depths[-1])] if train or self.is_initializing() else []
         return Output(logit_map(logits, rgb), tuple(logit_map(side, rgb) for side in side_logits), gates)

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Literal
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.report.inputs.map_folder import MapFolder, is_named_for
 from dqpfp_jax.report.inputs.sets import PictureSet
-from dqpfp_jax.runtime.paths import local_path
+from dqpfp_jax.runtime.paths import SHIPPED_WEIGHTS, local_path, shipped_weights
 
 if TYPE_CHECKING:
     from dqpfp_jax.models.networks import OwnClasses
     from dqpfp_jax.report.inputs.runs import Run
 
-STARTER = "starter"
+METHODS = f"a run, a weights file, a folder of maps, {' or '.join(SHIPPED_WEIGHTS)}"
 _RUN_FILES = ("weights.safetensors", "best.safetensors", "latest.safetensors", "metrics.jsonl")
 
 
@@ -29,7 +29,7 @@ class Given:
 
     name: str  # empty unless the user chose one
     path: Path
-    kind: Literal["maps", "weights", "starter"]
+    kind: Literal["maps", "weights"]
     network: "OwnClasses" = None
 
     @cached_property
@@ -38,7 +38,7 @@ class Given:
             return None
         from dqpfp_jax.report.inputs.runs import Run  # loads JAX
 
-        return Run() if self.kind == "starter" else Run(self.path, self.network)
+        return Run(self.path, self.network)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +60,12 @@ class Method:
 def read_argument(argument: str, network: "OwnClasses" = None) -> Given:
     """Takes PATH or NAME=PATH. Either part may have `=` in it."""
     readings = [("", argument), *((argument[:at], argument[at + 1 :]) for at, c in enumerate(argument) if c == "=")]
-    found = [(name, path) for name, path in readings if path == STARTER or (path and local_path(path).exists())]
+    found = [(name, path) for name, path in readings if shipped_weights(path) or (path and local_path(path).exists())]
     if not found:
-        raise InputError(f"{argument} does not exist. Name a run, a weights file, a folder of maps, or {STARTER}.")
+        raise InputError(f"{argument} does not exist. Name {METHODS}.")
     name, path = " ".join(found[0][0].split()), local_path(found[0][1])
-    if found[0][1] == STARTER and not path.exists():
-        return Given(name or STARTER, path, "starter")
+    if shipped := shipped_weights(found[0][1]):
+        return Given(name or shipped.stem, shipped, "weights")
     is_run = any((path / each).exists() for each in _RUN_FILES)
     return Given(name, path, "weights" if is_run or path.is_file() else "maps", network)
 

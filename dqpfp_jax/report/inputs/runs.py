@@ -20,7 +20,7 @@ from dqpfp_jax.report.analysis.score_cache import file_digest
 from dqpfp_jax.report.inputs.sets import FullSet, PictureSet
 from dqpfp_jax.runtime.files import digest_of, read_json
 from dqpfp_jax.scores.summary import PairLoader
-from dqpfp_jax.weights import STARTER, WEIGHTS_FILE, Weights, load_weights
+from dqpfp_jax.weights import WEIGHTS_FILE, Weights, load_weights
 from dqpfp_jax.weights.code import is_same_code, network_code_changed
 from dqpfp_jax.weights.file import weights_file
 
@@ -29,9 +29,9 @@ _NOT_LEARNT = {*INCIDENTAL, "data.allow_overlap", "data.near"}
 
 
 class Run:
-    """A run's directory or a weights file; by default, the starter weights."""
+    """A run's directory or a weights file."""
 
-    def __init__(self, path: Path = STARTER, network: OwnClasses = None) -> None:
+    def __init__(self, path: Path, network: OwnClasses = None) -> None:
         self._classes: tuple[type, ...] = tuple(own_classes(network).values())
         self._file = Path(weights_file(path))
         self.path = self._file.parent if self._file.name == WEIGHTS_FILE else path
@@ -80,7 +80,7 @@ class Run:
             settings["initial_weights"] = next(iter(self.weights.ancestry), {}).get("weights") or digest_of(path)
         data = (
             f"{each.get('name')} ({each.get('count')}, {each.get('fingerprint', 'generated')})"
-            for each in self.trained_on
+            for each in (*self.trained_on, *self.training.get("rooms", ()))
         )
         model = {f"model.{name}": value for name, value in recorded_fields(self.network).items()}
         return {**settings, **model, "network": network_name(type(self.network)), "data.train": ", ".join(data)}
