@@ -41,7 +41,7 @@ class StoredDataset:
         return Batch(*(self.decoded.arrays[name][indices] for name in Batch._fields))
 
     def mask(self, index: int) -> NDArray[np.uint8]:
-        mask, _ = interpret_mask(decode(self.triples.files(index)[2], "mask"))
+        mask, _ = interpret_mask(decode(self.triples.mask_file(index), "mask"))
         return np.ascontiguousarray(turn(mask, self.decoded.facts[index].mask_turn))
 
     def describe(self) -> dict[str, Any]:

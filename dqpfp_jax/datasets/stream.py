@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dqpfp_jax.datasets.dataset import Batch, Dataset
+from dqpfp_jax.datasets.dataset import Batch, Dataset, GradedBatch
 
 
 class Selection:
@@ -22,7 +22,7 @@ class Selection:
     def __len__(self) -> int:
         return len(self._chosen)
 
-    def take(self, indices: NDArray[np.int64]) -> Batch:
+    def take(self, indices: NDArray[np.int64]) -> Batch | GradedBatch:
         owners, places = self._locate(indices)
         parts = [self._datasets[owner].take(places[owners == owner]) for owner in np.unique(owners)]
         if len(parts) == 1:

@@ -35,6 +35,11 @@ class Triples(NamedTuple):
     unlisted: list[str]  # stems in the folder that no name list mentions
     has_depth: bool = True
 
+    def mask_file(self, index: int) -> File:
+        if not (file := self.files(index)[2]):
+            raise TypeError("rooms are for training, and are never scored")
+        return file
+
     def paths(self) -> set[Path]:
         """Its files on a disk, and the folders that they are in."""
         if self.location.startswith("tfds:"):

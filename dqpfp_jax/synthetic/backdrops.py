@@ -26,9 +26,9 @@ def view_of_room(rgb: NDArray[np.uint8], nearness: NDArray[np.uint16], side: int
     window = np.s_[top : top + height, left : left + width]
     rgb, farness = resized(rgb[window], side), 1 - resized(nearness[window], side) / np.float32(65535)
     if rng.random() < 0.5:
-        rgb, farness = cv2.flip(rgb, 1), cv2.flip(farness, 1)
+        rgb, farness = rgb[:, ::-1], farness[:, ::-1]
     distance = 1 + np.float32(rng.uniform(1.5, 4)) * farness
-    return Backdrop(rgb, distance, facing_up(distance), pitch=rng.uniform(0, 0.25))
+    return Backdrop(rgb.copy(), distance, facing_up(distance), pitch=rng.uniform(0, 0.25))
 
 
 def facing_up(distance: Plane) -> NDArray[np.bool_]:

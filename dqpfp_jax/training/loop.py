@@ -170,7 +170,9 @@ def _save(snapshot: Snapshot, workdir: epath.Path, logs: Logs | None, saves: Sav
 
 def _samples(network: Network, variables: Variables, dataset: Dataset) -> tuple[Batch, np.ndarray]:
     indices = range(min(SAMPLES, len(dataset)))
-    return dataset.take(np.array(indices)), np.stack(list(dataset_logits(network, variables, dataset, indices)))
+    return Batch(*dataset.take(np.array(indices))[:3]), np.stack(
+        list(dataset_logits(network, variables, dataset, indices))
+    )
 
 
 def _fetch(state: TrainState, step: int) -> TrainState:

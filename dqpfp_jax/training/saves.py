@@ -30,7 +30,12 @@ class Saves:
             **{key: origin[key] for key in ("pretrained", "code", "schedule_changes")},
             "picture_hashes": hashes_as_text(sources.hashes),
         }
-        inherited = (origin[key] for key in ("ancestry", "terms", "credit"))
+        # An ancestor that saw the very same pictures adds nothing by listing them again.
+        ancestry = [
+            each | {"picture_hashes": ""} if each.get("picture_hashes") == training["picture_hashes"] else each
+            for each in origin["ancestry"]
+        ]
+        inherited = ancestry, origin["terms"], origin["credit"]
         self._blank = Weights(network_of(config), {}, config.image_size, training, *inherited)
         self._workdir, self._best_step = workdir, 0
 

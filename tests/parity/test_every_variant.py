@@ -31,6 +31,7 @@ VARIANTS = {
     # As `dqpfp parity` has it: 50 untrained layers that end in maps of one pixel magnify rounding past the tolerances.
     "dqpfp-resnet50": ("dqpfp", {"model.backbone": "resnet50", "pretrained": "hub", "image_size": 64}),
     "dqpfp-dinov2_small": ("dqpfp", {"model.backbone": "dinov2_small"}),
+    "large": ("large", {}),
     "dqpfp-resnet18-frozen": ("dqpfp", {"model.backbone": "resnet18", "model.freeze_backbone": True}),
     "cfd-mobilenetv2": ("no_side_decoders", {"model.backbone": "mobilenetv2"}),
     "cfd-dinov2_small-frozen": ("no_side_decoders", {"model.backbone": "dinov2_small", "model.freeze_backbone": True}),

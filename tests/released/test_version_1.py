@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from dqpfp_jax import train
+from dqpfp_jax import DQPFPNet, Predictor, train
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.networks import NETWORKS
 from dqpfp_jax.runtime.files import sha256
-from dqpfp_jax.weights import STARTER, load_weights
+from dqpfp_jax.weights import load_weights
 from dqpfp_jax.weights.archive import parse_safetensors
+from tests.samples import motorcycle
 from tests.training import tiny
 from tests.training.runs import logged
 
@@ -31,21 +32,18 @@ def config(monkeypatch):
 
 @pytest.fixture(scope="module")
 def released_starter():
-    """The bytes that were shipped, made again from today's file, which has the same arrays."""
-    arrays, metadata = parse_safetensors(STARTER.read_bytes(), "the starter")
-    now = json.loads(metadata["dqpfp_jax"])
-    then = {"format_version": 1, **{key: now[key] for key in ("network", "model", "preprocessing")}}
-    then["training"] = {key: now["training"][key] for key in ("datasets", "config")}
-    content = safetensors.numpy.save(arrays, {"dqpfp_jax": json.dumps(then)})
+    content = (RUNS / "starter.safetensors").read_bytes()
     assert sha256(content) == RELEASED_STARTER
     return content
 
 
-def test_the_released_starter_opens_and_gains_its_terms(released_starter, tmp_path):
+def test_the_released_starter_opens_gains_its_terms_and_finds_the_motorcycle(released_starter, tmp_path):
     (tmp_path / "old").write_bytes(released_starter)
-    old, new = load_weights(tmp_path / "old"), load_weights(check_fit=False)
-    assert (old.digest, old.network, old.image_size) == (new.digest, new.network, 224)
-    assert (old.terms, old.credit) == (new.terms, new.credit) and old.takes_either_polarity
+    old = load_weights(tmp_path / "old")
+    assert (old.network, old.image_size) == (DQPFPNet(), 224) and old.takes_either_polarity
+    assert "Shi, Yan, Xu and Jia" in " ".join(old.credit) and "Research only" in " ".join(old.terms)
+    probabilities = Predictor(old)(*motorcycle())
+    assert probabilities[230:300, 320:420].mean() > 0.5 > probabilities[:60].mean()  # the engine, and the shelves
 
 
 def test_zeros_at_the_end_of_a_file_without_a_checksum_are_refused(released_starter, tmp_path):

@@ -1,5 +1,6 @@
 """Simulated depth, remixed scenes and degraded depth."""
 
+import dataclasses
 import shutil
 
 import numpy as np
@@ -12,7 +13,8 @@ from dqpfp_jax.datasets.loading import open_datasets
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.io.inputs import DepthOptions
 from dqpfp_jax.synthetic.degradations import DEGRADATIONS, WITHOUT_DEGREES, degrade
-from dqpfp_jax.synthetic.remixes import REMIXES, Scene, remix
+from dqpfp_jax.synthetic.planes import Scene
+from dqpfp_jax.synthetic.remixes import REMIXES, remix
 from dqpfp_jax.synthetic.scenes import Scenes
 from dqpfp_jax.synthetic.simulated_depth import simulate_depth
 from dqpfp_jax.synthetic.variations import Variations
@@ -128,3 +130,19 @@ def test_pictures_without_depth_open_only_when_that_is_asked_for(write_scenes, t
     assert main(["check", str(folder)]) == 1
     assert main(["check", str(folder), "--simulate-depth"]) == 0
     assert "it will be simulated" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("settings", "least", "most"),
+    [({}, 1, 1), ({"inversion": 1}, 1, 1), ({"none": 1}, 0, 0), ({"other_scene": 1}, 0, 0), ({"blur": 1}, 0.75, 1)],
+)
+def test_the_depths_quality_says_what_was_done_to_it(settings, least, most):
+    quality = variations(**settings).take(np.arange(20)).depth_quality
+    assert quality.dtype == np.float32 and least <= quality.min() <= quality.max() <= most
+
+
+def test_severe_degradations_come_as_often_as_asked_and_do_the_most_damage():
+    batch = dataclasses.replace(variations(noise=1), severe=0.3).take(np.arange(200))
+    damage = np.abs(batch.depth - SCENES.take(np.arange(200) % len(SCENES)).depth.astype(float)).mean((1, 2))
+    assert (batch.depth_quality <= 0.5).mean() == pytest.approx(0.3, abs=0.08)
+    assert np.corrcoef(damage, batch.depth_quality)[0, 1] < -0.7

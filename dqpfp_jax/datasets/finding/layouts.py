@@ -1,6 +1,6 @@
 """Finds datasets, and their training or test half, in the folder layouts that are in circulation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -29,7 +29,7 @@ class Listing(NamedTuple):
     name: str
     folder: Path
     layout: str
-    triples: dict[str, tuple[Path, Path | None, Path | None]]  # picture, depth and mask by stem
+    triples: Mapping[str, tuple[Path, Path | None, Path | None]]  # picture, depth and mask by stem
     problems: list[str]
     unlisted: list[str]  # stems that no name list mentions
     has_depth: bool

@@ -21,9 +21,11 @@ from dqpfp_jax.scores.summary import PairLoader
 from dqpfp_jax.synthetic.degradations import degrade
 
 
-def study_run(run: Run, trials: Sequence[Trial], cache: ScoreCache) -> dict[Condition, np.ndarray]:
+def study_run(
+    run: Run, trials: Sequence[Trial], cache: ScoreCache, conditions: Sequence[Condition] = CONDITIONS
+) -> dict[Condition, np.ndarray]:
     """A record for each trial under each condition."""
-    cases = list(itertools.product(CONDITIONS, trials))
+    cases = list(itertools.product(conditions, trials))
     keys = {test_set: run.keys(test_set) for test_set in {trial.test_set for trial in trials}}
 
     def key(condition: Condition, trial: Trial) -> str:
@@ -44,7 +46,7 @@ def study_run(run: Run, trials: Sequence[Trial], cache: ScoreCache) -> dict[Cond
             yield record
 
     records = cache.records([key(*case) for case in cases], compute)
-    return dict(zip(CONDITIONS, records.reshape(len(CONDITIONS), len(trials)), strict=True))
+    return dict(zip(conditions, records.reshape(len(conditions), len(trials)), strict=True))
 
 
 def degraded_outputs(run: Run, cases: Sequence[tuple[Condition, Trial]]) -> Iterator[tuple[np.ndarray, Output]]:

@@ -98,7 +98,7 @@ class FullSet:
         return self.triples.paths()
 
     def mask_file(self, index: int) -> File:
-        return self.triples.files(index)[2]
+        return self.triples.mask_file(index)
 
     def mask(self, index: int) -> NDArray[np.uint8]:
         return self.dataset().mask(index)
