@@ -127,7 +127,7 @@ def cfd() -> ConfigDict:
 
 
 def starter() -> ConfigDict:
-    """DQPFPNet from pictures and masks alone, for any sensor or none. docs/weights.md has the whole command."""
+    """DQPFPNet from pictures and masks alone, for any sensor or none. docs/starter.md has the whole command."""
     changes = {
         "recipe": "starter",
         "epochs": 32,

@@ -1,1 +1,1 @@
-"""Generated scenes, simulated depth, remixes and degradations."""
+"""Generated scenes, objects in real rooms, simulated depth and sensors, remixes and degradations."""
