@@ -84,7 +84,7 @@ def test_a_bad_pair_is_named_and_the_rest_are_written(run, tmp_path, capsys):
 def test_predict_refuses_to_guess_polarity_and_replaces_only_its_own_maps(run, tmp_path, capsys):
     assert predict(run, run / "unseen", tmp_path) == 1
     assert "--near low or --near high" in capsys.readouterr().err
-    for folder, objection in {"depth": "is an input", "GT": "exists already"}.items():
+    for folder, objection in {"depth": "is an input", "GT": "holds the masks"}.items():
         before = (run / "unseen" / folder / "0.png").read_bytes()
         assert predict(run, run / "unseen", run / "unseen" / folder, "--near=low") == 1
         assert objection in capsys.readouterr().err
