@@ -54,10 +54,10 @@ def train_cfd(bench: Bench, dtype: str) -> Row:
 
 def train_ops(bench: Bench, dtype: str) -> Row:
     changes = bench.recipe("dqpfp", dtype)
-    tuned, plain = (
-        _our_steps(f"{ops} operations", changes | {"ops": ops}, bench.stepping) for ops in ("tuned", "plain")
+    tuned, stock = (
+        _our_steps(f"{ops} operations", changes | {"ops": ops}, bench.stepping) for ops in ("tuned", "stock")
     )
-    return Row(f"DQPFPNet's step with our tuned and with stock JAX operations, {_sizes(changes)}", tuned, [plain])
+    return Row(f"DQPFPNet's step with our tuned and with stock JAX operations, {_sizes(changes)}", tuned, [stock])
 
 
 def epoch(bench: Bench, dtype: str) -> Row:

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Self
 
+import psutil
+
 
 @dataclass(frozen=True)
 class Side:
@@ -54,6 +56,15 @@ class Worker(contextlib.AbstractContextManager):
 
     def finish(self) -> Shutdown:
         return self._ask(None)
+
+    def kill(self) -> None:
+        """It and whatever it has started. A call that is waiting for it then fails."""
+        if self._process.is_alive():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                own = psutil.Process(self._process.pid)
+                for process in (own, *own.children(recursive=True)):
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.kill()
 
     def _ask(self, request: float | None) -> Any:
         with contextlib.suppress(ConnectionError):  # Its last words are still there to read.

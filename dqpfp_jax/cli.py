@@ -12,6 +12,7 @@ from dqpfp_jax.errors import InputError, SettingValue, settings_spelt
 # A command's module is imported only when it runs, so that `dqpfp --help` and scoring never wait for JAX.
 COMMANDS = {
     "train": "train a network, score it and write its weights",
+    "plan": "say what a config needs of this machine, or of GPUs that it does not have",
     "sweep": "train several configs over several seeds, and report them",
     "predict": "write a saliency map for each picture and depth map",
     "evaluate": "score a folder of maps against a folder of masks",

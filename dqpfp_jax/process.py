@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import subprocess
+import sys
 
 import jax
 
@@ -9,19 +11,39 @@ from dqpfp_jax.runtime.allocator import IS_GLIBC, keep_freed_memory
 from dqpfp_jax.runtime.paths import cache_folder
 
 LARGE_GROWTH = 2**28
+NEWEST_TESTED_JAX = (0, 12, 2)
 
 
-def tune_process(*, save_memory: bool = False, keep_compiled: bool = True) -> None:
-    """Call it before JAX's first computation. The user's own XLA flags win."""
+def tune_process(*, save_memory: bool = False, keep_compiled: bool = True, preallocate: bool = False) -> None:
+    """Call it before JAX's first computation. The user's own settings win.
+
+    With `preallocate`, JAX takes its whole share of a GPU at once, which keeps a long training from fragmenting it.
+    """
     flags = cpu_flags()
     if save_memory:  # The usual schedule starts whatever can start, and so undoes rematerialisation.
         flags.append("--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED")
     else:  # A fragmented heap can come to hold a step's scratch memory twice.
         keep_freed_memory()
-    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+    os.environ["XLA_FLAGS"] = " ".join([*filter(is_known_flag, flags), os.environ.get("XLA_FLAGS", "")])
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Waking another thread costs 5 % of a prediction.
+    if not preallocate:
+        take_memory_as_needed()
     if keep_compiled:
         keep_compiled_programs()
+
+
+def take_memory_as_needed() -> None:
+    """Or JAX takes three quarters of each GPU. It has no effect after JAX's first computation."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def is_known_flag(flag: str) -> bool:
+    """XLA aborts the process that gives it an unknown flag, so with a newer JAX another process tries it first."""
+    if jax.__version_info__ <= NEWEST_TESTED_JAX:
+        return True
+    code = "from jaxlib import xla_client; xla_client.CompileOptions()"  # which parses the flags
+    environment = os.environ | {"XLA_FLAGS": flag}
+    return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).returncode == 0
 
 
 def keep_compiled_programs() -> None:

@@ -14,7 +14,16 @@ from dqpfp_jax.synthetic.degradations import DEGRADATIONS
 from dqpfp_jax.synthetic.remixes import REMIXES
 
 # These fields change how a run is carried out, and not what it learns.
-INCIDENTAL = {"log_every", "checkpoint_seconds", "remat", "ops", "profile_steps", "data.workers"}
+INCIDENTAL = {
+    "log_every",
+    "checkpoint_seconds",
+    "remat",
+    "ops",
+    "profile_steps",
+    "steps_per_dispatch",
+    "data.keep_on",
+    "data.workers",
+}
 LOSS_FIELDS = ("loss", "side_loss")
 
 
@@ -67,6 +76,7 @@ def dqpfp() -> ConfigDict:
                 "allow_overlap": False,
                 "simulate_depth": False,
                 "holdout": 0.0,
+                "keep_on": "auto",
                 "scenes_per_epoch": 20,
                 "test_scenes": 200,
                 "workers": 0,
@@ -77,6 +87,7 @@ def dqpfp() -> ConfigDict:
             "sync_batch_norm": True,
             "remat": False,
             "ops": "auto",
+            "steps_per_dispatch": 1,
             "log_every": 10,
             "checkpoint_seconds": 120.0,
             "profile_steps": "",

@@ -13,12 +13,17 @@ from hypothesis import settings
 from dqpfp_jax import recipes
 from dqpfp_jax.config.building import network_of
 from dqpfp_jax.models.networks import random_variables
-from dqpfp_jax.process import cpu_flags
+from dqpfp_jax.process import cpu_flags, take_memory_as_needed
 from dqpfp_jax.synthetic.scenes import Scenes
 
 os.environ["XLA_FLAGS"] = " ".join(cpu_flags())
-os.environ["JAX_PLATFORMS"] = "cpu"
-jax.config.update("jax_platforms", "cpu")
+os.environ["JAX_PLATFORMS"] = PLATFORMS = os.environ.get("DQPFP_TEST_PLATFORMS", "cpu")
+jax.config.update("jax_platforms", PLATFORMS)
+if PLATFORMS != "cpu":  # The tests' processes share the device, and their tolerances are those of true float32.
+    take_memory_as_needed()
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+    jax.config.update("jax_default_matmul_precision", "highest")
+    os.environ["XLA_FLAGS"] += " --xla_gpu_deterministic_ops=true"  # Resumed runs are compared to the bit.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -43,7 +48,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def untouched_process(monkeypatch):
     """A command that is called inside the tests' process must not change its allocator or JAX's settings."""
-    for command in ("train", "predict"):
+    for command in ("train", "predict", "plan"):
         monkeypatch.setattr(f"dqpfp_jax.commands.{command}.tune_process", lambda **_: None)
     monkeypatch.setattr("dqpfp_jax.commands.train.keep_compiled_programs", lambda: None)
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageEnhance
 from dqpfp_jax.augment import augment
 from dqpfp_jax.augment.colour import enhance
 from dqpfp_jax.augment.geometry import source_points, warp
+from dqpfp_jax.ops.formulation import formulation
 from dqpfp_jax.synthetic.scenes import Scenes
 
 PICTURE = Scenes("augment", 1, 64, seed=1).take(np.arange(1)).rgb[0]
@@ -61,3 +62,15 @@ def test_flips_and_rotations_come_as_often_as_the_recipe_says():
     assert mask[:, 32, 48].mean() == pytest.approx(0.5, abs=0.05)
     assert (np.abs(mask[:, 16] - mask[:, 48]).max(1) > 1e-3).mean() == pytest.approx(0.2, abs=0.04)
     assert (depth[:, 8:-8, 8:-8] > 0.999).all()
+
+
+@given(st.integers(0, 1000))
+def test_an_accelerator_gets_the_same_pictures_from_one_gather(seed):
+    rng = np.random.default_rng(seed)
+    arrays = [rng.random((6, 24, 40, *channels), np.float32) for channels in ((3,), (), ())]
+    with formulation("plain"):
+        ours = compiled(*arrays, key=jax.random.key(seed))
+        assert compiled.lower(*arrays, key=jax.random.key(seed)).as_text().count('"stablehlo.gather"(') == 1
+    with formulation("tuned"):
+        for plain, tuned in zip(ours, compiled(*arrays, key=jax.random.key(seed)), strict=True):
+            np.testing.assert_allclose(plain, tuned, atol=1e-4)

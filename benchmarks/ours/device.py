@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from dqpfp_jax.process import tune_process
+from dqpfp_jax.training.logs.memory import memory_limit
 
 
-def describe() -> Iterator[dict[str, str | int]]:
+def describe() -> Iterator[dict[str, str | int | None]]:
     first = jax.local_devices()[0]
-    yield {"platform": first.platform, "device": first.device_kind, "devices": jax.local_device_count()}
+    kind = {"platform": first.platform, "device": first.device_kind}
+    yield {**kind, "devices": jax.local_device_count(), "device_bytes": memory_limit(first)}
 
 
 def matrix_products(side: int, dtype: str) -> Iterator[None]:

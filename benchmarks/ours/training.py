@@ -17,7 +17,7 @@ from dqpfp_jax.models.networks import random_variables
 from dqpfp_jax.ops.formulation import formulation
 from dqpfp_jax.process import release_abandoned_memory, tune_process
 from dqpfp_jax.synthetic.scenes import Scenes
-from dqpfp_jax.training.batches import batch_at
+from dqpfp_jax.training.batches import Feeder, batch_at, dispatches, step_numbers
 from dqpfp_jax.training.distributed.devices import choose_devices
 from dqpfp_jax.training.loop import step_options
 from dqpfp_jax.training.sources import open_sources
@@ -26,28 +26,29 @@ from dqpfp_jax.training.step import Progress, TrainState, make_step, replicate
 
 def recipe_fields(changes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """The whole recipe, for the peer, which cannot read it without JAX."""
-    yield recipes.fields(_config(changes))
+    yield recipes.fields(config_of(changes))
 
 
 def bare_steps(changes: Mapping[str, Any], steps: int, most_devices: int | None = None) -> Iterator[float]:
-    """The step that `train.py` takes: the batch's transfer, augmentation, loss, gradient, clipping and Adam."""
-    config = _config(changes)
+    """The step that `train.py` takes, on a batch that is ready: augmentation, loss, gradient, clipping and Adam."""
+    config = config_of(changes)
     tune_process(save_memory=config.remat)
     network, (devices, _) = network_of(config), choose_devices(jax.local_devices()[:most_devices], config)
-    state = replicate(
-        TrainState.starting_from(random_variables(network, config.seed, config.image_size), network), devices
-    )
-    batch = batch_at(0, config, Scenes("benchmark", config.batch_size, config.image_size, seed=0), len(devices))
-    step, numbers = make_step(network, step_options(config), devices), itertools.count()
-    heap_end = 0
+    start = TrainState.starting_from(random_variables(network, config.seed, config.image_size), network)
+    scenes, most = Scenes("benchmark", config.batch_size, config.image_size, seed=0), config.steps_per_dispatch
+    with Feeder(config, scenes, devices, range(most)) as feeder:
+        batch = feeder.build(range(most))
+    step, done, heap_end = make_step(network, step_options(config), devices), 0, 0
     with formulation(config.ops):
+        state = replicate(start.packed(), devices)
         for count in itertools.chain([1], itertools.repeat(steps)):
-            for number in itertools.islice(numbers, count):
-                progress = Progress(np.uint32(0), np.uint32(number), np.float32(config.optimiser.learning_rate))
-                state, report = step(state, batch, progress)
+            for dispatch in dispatches(range(done, done := done + count), most, lambda _: False):
+                numbers = step_numbers(dispatch, most)
+                rates = np.full(numbers.shape, config.optimiser.learning_rate, np.float32)
+                state, report = step(state, batch, replicate(Progress(np.uint32(0), numbers, rates), devices))
             jax.block_until_ready(state)
             heap_end = release_abandoned_memory(heap_end)
-            yield float(report.loss)
+            yield float(np.ravel(report.loss)[0])
 
 
 def steps_on_devices(changes: Mapping[str, Any], steps: int, count: int, on_cpu: bool) -> Iterator[float]:
@@ -60,7 +61,7 @@ def steps_on_devices(changes: Mapping[str, Any], steps: int, count: int, on_cpu:
 
 def host_batches(changes: Mapping[str, Any], folder: Path) -> Iterator[None]:
     """Shuffled batches from the decoded cache to the device."""
-    config = _config({**changes, "data.train": str(folder)})
+    config = config_of({**changes, "data.train": str(folder)})
     tune_process()
     stream = open_sources(config).stream
     for step in itertools.count():
@@ -68,7 +69,7 @@ def host_batches(changes: Mapping[str, Any], folder: Path) -> Iterator[None]:
         yield
 
 
-def _config(changes: Mapping[str, Any]) -> ConfigDict:
+def config_of(changes: Mapping[str, Any]) -> ConfigDict:
     config = recipes.override(recipes.recipe(changes["recipe"]), dict(changes))
     check_config(config)
     return config

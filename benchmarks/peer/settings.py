@@ -4,6 +4,7 @@ plain          eager, as the papers ran it
 eager          fused Adam; for prediction, inference mode and BatchNorm folded into the convolutions
 channels-last  the same, in that memory format
 compiled       channels last under `torch.compile`; frozen for prediction, and with CUDA graphs on a GPU
+graphed        for training on a GPU only: compiled, with the whole step, Adam too, replayed as one CUDA graph
 torchscript    for prediction only: channels last, traced, and through `optimize_for_inference`
 """
 

@@ -1,5 +1,6 @@
 """The twin's training step."""
 
+import importlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,12 @@ def bare_steps(config: Config, steps: int, setting: str, device: str) -> Iterato
     rgb, depth, mask = Scenes("benchmark", count, config["image_size"], seed=0).take(np.arange(count))
     batch = _inputs([torch.tensor(each) for each in (rgb, depth / np.float32(65535), mask)], setting, device)
     yield from _train(config, itertools.repeat(batch), steps, setting, device)
+
+
+def recipe_steps(changes: Config, steps: int, setting: str, device: str) -> Iterator[float]:
+    """`bare_steps` for a recipe's name and its changes. Reading the recipe imports JAX, which takes no device."""
+    recipes = importlib.import_module("dqpfp_jax.recipes")
+    return bare_steps(recipes.fields(recipes.recipe(changes["recipe"])) | changes, steps, setting, device)
 
 
 def epochs(config: Config, steps: int, setting: str, device: str, folder: Path) -> Iterator[float]:
@@ -69,14 +76,15 @@ def _make_step(config: Config, setting: str, device: str) -> Callable[..., Tenso
     torch.manual_seed(config["seed"])
     twin = _twin(config).to(device, memory_format=settings.memory_format(setting))  # type: ignore[call-overload]
     parameters, tuned = list(twin.parameters()), setting != "plain" or None
-    adam = torch.optim.Adam(parameters, config["optimiser.learning_rate"], fused=tuned)
+    adam = torch.optim.Adam(parameters, config["optimiser.learning_rate"], fused=tuned, capturable=setting == "graphed")
     loss_name, side_loss, is_bfloat16 = config["loss"], config["side_loss"], config["dtype"] == "bfloat16"
 
     def loss_of(rgb: Tensor, depth: Tensor, mask: Tensor) -> Tensor:
         with torch.autocast(device, torch.bfloat16, enabled=is_bfloat16):
             return total_loss(twin(rgb, depth), mask, loss_name, side_loss)
 
-    forward = settings.compiled(loss_of, device) if setting == "compiled" else loss_of
+    options = {"triton.cudagraphs": False} if setting == "graphed" else {}
+    forward = settings.compiled(loss_of, device, **options) if setting in ("compiled", "graphed") else loss_of
 
     def step(*batch: Tensor) -> Tensor:
         adam.zero_grad()
@@ -87,4 +95,26 @@ def _make_step(config: Config, setting: str, device: str) -> Callable[..., Tenso
         adam.step()
         return loss.detach()
 
-    return step
+    return _graphed(step) if setting == "graphed" else step
+
+
+def _graphed(step: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """PyTorch's recipe for capturing a whole network: a few steps on a side stream, then one that is recorded."""
+    graph, inputs, losses = torch.cuda.CUDAGraph(), list[Tensor](), []
+
+    def replay(*batch: Tensor) -> Tensor:
+        if not inputs:
+            inputs.extend(each.clone() for each in batch)
+            torch.cuda.synchronize()
+            with torch.cuda.stream(torch.cuda.Stream()):
+                for _ in range(3):
+                    step(*inputs)
+            torch.cuda.synchronize()
+            with torch.cuda.graph(graph):
+                losses.append(step(*inputs))
+        for kept, new in zip(inputs, batch, strict=True):
+            kept.copy_(new)
+        graph.replay()
+        return losses[0]
+
+    return replay

@@ -2,9 +2,10 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from dqpfp_jax.ops.cpu.barriers import unfused
+from dqpfp_jax.ops.formulation import is_tuned
 
 
 def source_points(
@@ -29,7 +30,22 @@ def warp(planes: Array, points: tuple[Array, Array]) -> Array:
     inside = (jnp.abs(rows - (height - 1) / 2) <= height / 2) & (jnp.abs(columns - (width - 1) / 2) <= width / 2)
     rows, columns = rows.clip(0, height - 1), columns.clip(0, width - 1)
     top, left = jnp.minimum(rows.astype(np.int32), height - 2), jnp.minimum(columns.astype(np.int32), width - 2)
-    corner, down, right = unfused((top * width + left, rows - top, columns - left))
+    sample = _sample_each_plane if is_tuned() else _sample_all_planes
+    return unfused(sample(planes, top, left, rows - top, columns - left, inside))
+
+
+def _sample_all_planes(planes: Array, top: Array, left: Array, down: Array, right: Array, inside: Array) -> Array:
+    """One gather fetches each pixel's 2 x 2 neighbours in every plane. Accelerators are slow at single elements."""
+    axes = lax.GatherDimensionNumbers(offset_dims=(0, 1, 2), collapsed_slice_dims=(), start_index_map=(1, 2))
+    patches = lax.gather(planes, jnp.stack([top, left], -1), axes, (len(planes), 2, 2), mode="promise_in_bounds")
+    upper, lower = (patches[:, row, 0] * (1 - right[None]) + patches[:, row, 1] * right[None] for row in (0, 1))
+    return (upper * (1 - down[None]) + lower * down[None]) * inside[None]
+
+
+def _sample_each_plane(planes: Array, top: Array, left: Array, down: Array, right: Array, inside: Array) -> Array:
+    """A CPU fuses gathers of single elements into one vectorised loop."""
+    width = planes.shape[2]
+    corner, down, right = unfused((top * width + left, down, right))
 
     def sample(plane: Array) -> Array:
         def along_row(start: Array) -> Array:
@@ -37,4 +53,4 @@ def warp(planes: Array, points: tuple[Array, Array]) -> Array:
 
         return (along_row(corner) * (1 - down) + along_row(corner + width) * down) * inside
 
-    return unfused(jnp.stack([sample(plane) for plane in planes.reshape(len(planes), -1)]))
+    return jnp.stack([sample(plane) for plane in planes.reshape(len(planes), -1)])

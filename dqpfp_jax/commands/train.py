@@ -16,7 +16,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     several.add_argument("--rank", type=int, metavar="R", help="this one's number, from 0")
     config, args = parse_config(parser, argv)
     check_config(config)
-    tune_process(save_memory=config.remat, keep_compiled=False)
+    tune_process(save_memory=config.remat, keep_compiled=False, preallocate=True)
 
     # Orbax takes seconds to import, which `--help` and a mistyped flag need not wait for.
     from dqpfp_jax.training.distributed.interrupts import Interrupted

@@ -35,6 +35,8 @@ RULES: dict[str, Rule] = {
     "dtype": _one_of(("float32", "bfloat16")),
     "precision": _one_of(("default", "high", "highest")),
     "ops": _one_of(FORMULATIONS),
+    "steps_per_dispatch": _at_least(1),
+    "data.keep_on": _one_of(("auto", "device", "host")),
     "image_size": (lambda size: 8 <= size <= LARGEST_IMAGE_SIZE, f"from 8 to {LARGEST_IMAGE_SIZE}"),
     "seed": (lambda seed: 0 <= seed < 2**32, "from 0 to 2**32 - 1"),
     "batch_size": (lambda size: size >= 2, "2 or more, since BatchNorm turns a single pooled picture into a constant"),

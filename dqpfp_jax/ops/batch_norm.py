@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,11 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from dqpfp_jax.ops.cpu.sums import at_least_float32, channel_sums
-from dqpfp_jax.ops.formulation import is_tuned
+from dqpfp_jax.ops.formulation import is_stock, is_tuned
 
 EPSILON = 1e-5
+
+T = TypeVar("T")
 
 
 class Moments(NamedTuple):
@@ -22,6 +24,11 @@ class Moments(NamedTuple):
 
 def _per_channel(vector: Array) -> Array:
     return lax.expand_dims(vector, (0, 1, 2))
+
+
+def _cpu_barrier(values: T) -> T:
+    """An accelerator would launch a kernel to write each of them."""
+    return lax.optimization_barrier(values) if is_tuned() else values
 
 
 def _standardise(x: Array, moments: Moments) -> Array:
@@ -41,7 +48,7 @@ def batch_norm(
 
     Also returns those statistics, without a gradient, and with the variance unbiased as PyTorch tracks it.
     """
-    y, (mean, variance) = (_fused if is_tuned() else _plain)(x, scale, bias, activation, axis_name)
+    y, (mean, variance) = (_stock if is_stock() else _fused)(x, scale, bias, activation, axis_name)
     count = _count(x, axis_name)
     return y, lax.stop_gradient(Moments(mean, variance * (count / (count - 1))))
 
@@ -58,7 +65,7 @@ def _over_devices(local: Moments, axis_name: str | None) -> Moments:
     return Moments(means.mean(0), variances.mean(0) + means.var(0))
 
 
-def _plain(x: Array, scale: Array, bias: Array, activation: Partial, axis_name: str | None) -> tuple[Array, Moments]:
+def _stock(x: Array, scale: Array, bias: Array, activation: Partial, axis_name: str | None) -> tuple[Array, Moments]:
     wide = at_least_float32(x)
     moments = _over_devices(Moments(wide.mean((0, 1, 2)), wide.var((0, 1, 2))), axis_name)
     return normalise(x, moments, scale, bias, activation), moments
@@ -77,13 +84,13 @@ _Saved = tuple[Array, Moments, Array, Array, Partial]
 def _forward(
     x: Array, scale: Array, bias: Array, activation: Partial, axis_name: str | None
 ) -> tuple[tuple[Array, Moments], _Saved]:
-    x = lax.optimization_barrier(x)  # or XLA computes it again for each pass
+    x = _cpu_barrier(x)  # or XLA computes it again for each pass
     # E[x^2] - E[x]^2 needs one pass but cancels when the mean is large, so measure from one of the values.
     origin = at_least_float32(x[0, x.shape[1] // 2, x.shape[2] // 2])
     offsets = at_least_float32(x) - _per_channel(origin)
     first, second = (total / _count(x, None) for total in channel_sums([offsets, offsets * offsets]))
     moments = _over_devices(Moments(origin + first, jnp.maximum(second - first * first, 0)), axis_name)
-    moments = lax.optimization_barrier(moments)
+    moments = _cpu_barrier(moments)
     return (normalise(x, moments, scale, bias, activation), moments), (x, moments, scale, bias, activation)
 
 
@@ -93,15 +100,27 @@ def _backward(
 ) -> tuple[Array, Array, Array, None]:
     """dx = scale / deviation * (dz - mean(dz) - standard * mean(dz * standard)), with z the activation's input."""
     # The barrier stops XLA from keeping the forward pass's intermediates instead of recomputing them.
-    (x, moments, scale, bias, activation), dy = lax.optimization_barrier((saved, cotangents[0]))
-    standard = _standardise(x, moments)
-    _, through_activation = jax.vjp(activation, standard * _per_channel(scale) + _per_channel(bias))
-    (dz,) = through_activation(at_least_float32(dy))
+    (x, moments, scale, bias, activation), dy = _cpu_barrier((saved, cotangents[0]))
+
+    def recomputed(x: Array, dy: Array) -> tuple[Array, Array]:
+        standard = _standardise(x, moments)
+        _, through_activation = jax.vjp(activation, standard * _per_channel(scale) + _per_channel(bias))
+        return standard, through_activation(at_least_float32(dy))[0]
+
+    x, dy = (x, dy) if is_tuned() else lax.optimization_barrier((x, dy))
+    standard, dz = recomputed(x, dy)
     dbias, dscale = channel_sums([dz, dz * standard])
-    totals = lax.psum(jnp.stack([dbias, dscale]), axis_name) if axis_name else jnp.stack([dbias, dscale])
-    mean_dz, mean_dz_standard = map(_per_channel, totals / _count(x, axis_name))
+    if is_tuned():
+        totals = lax.psum(jnp.stack([dbias, dscale]), axis_name) if axis_name else jnp.stack([dbias, dscale])
+        mean_dz, mean_dz_standard = map(_per_channel, totals / _count(x, axis_name))
+        centred = dz - mean_dz - standard * mean_dz_standard
+    else:  # Each pass computes dz for itself, and arithmetic on the sums alone would be one more kernel.
+        sums = lax.psum((dbias, dscale), axis_name) if axis_name else (dbias, dscale)
+        x, dy, sums = lax.optimization_barrier((x, dy, sums))
+        standard, dz = recomputed(x, dy)
+        centred = dz - (_per_channel(sums[0]) + standard * _per_channel(sums[1])) / _count(x, axis_name)
     gain = _per_channel(scale * lax.rsqrt(moments.variance + EPSILON))
-    return (gain * (dz - mean_dz - standard * mean_dz_standard)).astype(x.dtype), dscale, dbias, None
+    return (gain * centred).astype(x.dtype), dscale, dbias, None
 
 
 _fused.defvjp(_forward, _backward)

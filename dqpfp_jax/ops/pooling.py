@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from dqpfp_jax.ops.cpu.barriers import stored, stored_in_training
+from dqpfp_jax.ops.formulation import is_stock, is_tuned
 
 
 def global_mean(x: Array) -> Array:
@@ -62,7 +63,11 @@ def adaptive_mean(x: Array, size: tuple[int, ...]) -> Array:
     if height % size[0] == width % size[1] == 0:
         return x.reshape(batch, size[0], height // size[0], size[1], -1, channels).mean((2, 4))
     rows, columns = _bins(height, size[0]).astype(x.dtype), _bins(width, size[1]).astype(x.dtype)
-    return jnp.einsum("ih,jw,nhwc->nijc", rows, columns, x)
+    if is_stock() or is_tuned():
+        return jnp.einsum("ih,jw,nhwc->nijc", rows, columns, x)
+    # With deterministic operations, XLA finds no GPU kernel for those matrix products.
+    weights = rows[None, :, None, :, None, None] * columns[None, None, :, None, :, None]
+    return (weights * x[:, None, None]).sum((3, 4))
 
 
 def _bins(length: int, count: int) -> np.ndarray:

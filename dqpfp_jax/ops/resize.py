@@ -7,17 +7,21 @@ import jax
 import numpy as np
 from jax import Array
 
+from dqpfp_jax.ops.accelerator.resize import interpolate
 from dqpfp_jax.ops.cpu.barriers import stored
 from dqpfp_jax.ops.cpu.sums import at_least_float32
-from dqpfp_jax.ops.formulation import is_tuned
+from dqpfp_jax.ops.formulation import is_stock, is_tuned
 
 
 def resize(x: Array, size: tuple[int, ...]) -> Array:
     """[N, H, W, C] to [N, *size, C]."""
     if x.shape[1:3] == tuple(size):
         return x
-    if not is_tuned():
+    if is_stock():
         return jax.image.resize(x, (len(x), *size, x.shape[-1]), "bilinear", antialias=False)
+    if not is_tuned():
+        rows = interpolate(_weights(x.shape[1], size[0]), at_least_float32(x), axis=1)
+        return interpolate(_weights(x.shape[2], size[1]), rows, axis=2).astype(x.dtype)
     # The rows go where the array is large, since a whole row is one contiguous run.
     for axis in (2, 1) if size[0] > x.shape[1] else (1, 2):
         x = _interpolate(x, axis, x.shape[axis], size[axis - 1])

@@ -109,7 +109,12 @@ def compare_training(
     twin = pair.to_twin(variables).double().train()
     adam = _twin_adam(pair, twin, variables["params"], config.optimiser)
     errors: dict[str, dict[str, float]] = {}
-    with jax.enable_x64(), jax.default_matmul_precision("highest"), formulation(config.ops):
+    with (
+        jax.default_device(flax_side.float64_device()),
+        jax.enable_x64(),
+        jax.default_matmul_precision("highest"),
+        formulation(config.ops),
+    ):
         for step in flax_side.training(pair.network, variables, batch, config, ADAM_STEPS):
             ours = step.recording
             biased = [pair.module_name(path) for path in ours.stock_batch_norms]

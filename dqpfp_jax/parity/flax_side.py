@@ -17,6 +17,7 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from dqpfp_jax.datasets.dataset import Batch
+from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.contract import Network, Variables, as_output, blank_inputs, forward
 from dqpfp_jax.models.interface import Mode
 from dqpfp_jax.models.layers import BatchNorm
@@ -73,13 +74,23 @@ def evaluation(network: Network, variables: Variables, rgb: np.ndarray, depth: n
     return Recording.of(_evaluation(network, variables, rgb, depth))
 
 
+def float64_device() -> jax.Device:
+    """A TPU has no float64, so its host's CPU runs the TPU's formulation."""
+    if jax.default_backend() != "tpu":
+        return jax.local_devices()[0]
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError as error:
+        raise InputError("training is compared in float64, which a TPU lacks. Set JAX_PLATFORMS=tpu,cpu.") from error
+
+
 def training(network: Network, variables: Variables, batch: Batch, config: ConfigDict, steps: int) -> Iterator[Step]:
-    """Steps on one batch, in float64. Call it with 64-bit types enabled."""
+    """Steps on one batch, in float64. Call it with 64-bit types enabled, and `float64_device` the default."""
     options = dataclasses.replace(step_options(config), augment=False, accumulation=1, dtype="float64")
     variables = jax.tree.map(lambda x: np.asarray(x, np.float64 if x.dtype.kind == "f" else x.dtype), variables)
     shapes = _training_pass.eval_shape(network, variables, config.image_size, config.batch_size)
     variables[RECORDED] = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-    state = replicate(TrainState.starting_from(variables, network), jax.local_devices()[:1])
+    state = replicate(TrainState.starting_from(variables, network), [float64_device()])
     del variables  # for CFDNet, each such copy is most of a gigabyte
     rows = Batch(*(lay_out(each, devices=1, accumulation=1) for each in batch))
     rate: Any = np.float64(config.optimiser.learning_rate)  # float32 would round its product with backbone_factor
@@ -93,7 +104,7 @@ def training(network: Network, variables: Variables, batch: Batch, config: Confi
 
 @functools.lru_cache(maxsize=2)
 def _step(network: Network, options: StepOptions) -> Callable[..., Any]:
-    return make_step(network, options, jax.local_devices()[:1])
+    return make_step(network, options, [float64_device()])
 
 
 @functools.partial(jax.jit, static_argnums=0)

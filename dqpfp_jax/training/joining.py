@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 import jax
 
@@ -50,6 +51,14 @@ def cluster_of(environment: Mapping[str, str]) -> str | None:
     # Importing JAX sets TPU_ML_PLATFORM if it finds TPU chips. The others keep a process to chips of its own.
     if "TPU_ML_PLATFORM" not in environment or environment.keys() & {"TPU_VISIBLE_CHIPS", "TPU_VISIBLE_DEVICES"}:
         return None
-    if workers := environment.get("TPU_PROCESS_ADDRESSES", environment.get("TPU_WORKER_HOSTNAMES")):
-        return "gketpu" if "," in workers else None
+    if workers := _tpu_workers(environment):
+        has_other_slices = environment.get("MEGASCALE_NUM_SLICES", "") not in ("", "1")
+        return "gketpu" if "," in workers or has_other_slices else None
     return None if "TPU_SKIP_MDS_QUERY" in environment else "gcetpu"
+
+
+def _tpu_workers(environment: Mapping[str, str]) -> str | None:
+    """Those of this slice, from the places where JAX looks, in its order."""
+    if file := environment.get("TPU_PROCESS_ADDRESSES_PATH"):
+        return Path(file).read_text()
+    return environment.get("TPU_PROCESS_ADDRESSES", environment.get("TPU_WORKER_HOSTNAMES"))

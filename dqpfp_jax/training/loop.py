@@ -3,9 +3,9 @@
 import collections
 import contextlib
 import dataclasses
-import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -21,12 +21,12 @@ from dqpfp_jax.models.networks import Network, Variables
 from dqpfp_jax.process import release_abandoned_memory
 from dqpfp_jax.recipes import LOSS_FIELDS
 from dqpfp_jax.scores import SCORES
-from dqpfp_jax.training.batches import batch_at, prefetched, timed
+from dqpfp_jax.training.batches import Feeder, dispatches, prefetched, step_numbers, timed
 from dqpfp_jax.training.checkpoints.manager import save_checkpoint
 from dqpfp_jax.training.checkpoints.snapshot import Snapshot
 from dqpfp_jax.training.distributed.hosts import host_barrier, is_first_host
 from dqpfp_jax.training.distributed.interrupts import GO_ON, SAVE, Interrupted, Interrupts
-from dqpfp_jax.training.logs.memory import memory_in_use
+from dqpfp_jax.training.logs.memory import memory_advice, memory_in_use
 from dqpfp_jax.training.logs.profiling import Profiler, profiled_steps
 from dqpfp_jax.training.logs.writer import Callback, Logs
 from dqpfp_jax.training.optimiser import scheduled_rate
@@ -40,11 +40,10 @@ SAMPLES = 4
 
 
 class Sent(NamedTuple):
-    """A step whose report has not been read."""
+    """A dispatch whose report has not been read."""
 
-    progress: Progress
     report: Report
-    extras: dict[str, float]  # for its record
+    records: list[dict[str, float]]  # what the host knows of each of its steps
 
 
 class Diverged(InputError):
@@ -66,8 +65,12 @@ def schedule_of(config: ConfigDict) -> dict[str, Any]:
     return {name: value for name, value in config.optimiser.items() if name not in of_step}
 
 
+def matmul_precision(config: ConfigDict) -> contextlib.AbstractContextManager:
+    return contextlib.nullcontext() if config.precision == "default" else jax.default_matmul_precision(config.precision)
+
+
 def lookahead(device: jax.Device) -> tuple[int, int]:
-    """How many steps are sent before a report is read, and how many batches are built early.
+    """How many dispatches are sent before a report is read, and how many have their batches built early.
 
     An accelerator then never waits for the host. On a CPU, each step in flight would hold its own gigabytes.
     """
@@ -85,14 +88,19 @@ def run_steps(
 ) -> Snapshot:
     """Trains from `start` to the recipe's last step, or until validation has stopped improving."""
     network, validation = network_of(config), Validation.of(config, sources)
-    steps, schedule = config.epochs * sources.steps_per_epoch, schedule_of(config)
+    steps = config.epochs * sources.steps_per_epoch
+    schedule = schedule_of(config) | {"steps": steps, "steps_per_epoch": sources.steps_per_epoch}
     if validation and start.best and validation.is_exhausted(start.best, start.step):
         return start
     take_step = make_step(network, step_options(config), devices)
     steps_ahead, batches_ahead = lookahead(devices[0])
-    build_batch = functools.partial(batch_at, config=config, stream=sources.stream, devices=len(devices))
-    batches = prefetched(build_batch, range(start.step, steps), ahead=batches_ahead)
-    saved, state, best = start, replicate(start.state, devices), start.best
+    profiled = profiled_steps(config.profile_steps)
+
+    def must_pause(done: int) -> bool:
+        return bool(validation and validation.is_due(done)) or (done in profiled) != (done + 1 in profiled)
+
+    to_build, to_send = itertools.tee(dispatches(range(start.step, steps), config.steps_per_dispatch, must_pause))
+    saved, state, best = start, replicate(start.state.packed(), devices), start.best
     unread: collections.deque[Sent] = collections.deque()
     heap_end = 0
 
@@ -101,35 +109,44 @@ def run_steps(
         logs = Logs(workdir, done=start.step, steps=steps, **settings) if is_first_host() else None
     with (
         logs or contextlib.nullcontext(),
-        contextlib.closing(batches),
-        Profiler(workdir / TENSORBOARD, profiled_steps(config.profile_steps if logs else "")) as profiler,
+        _lack_of_memory_explained(config),
+        Feeder(config, sources.stream, devices, range(start.step, steps)) as feeder,
+        contextlib.closing(prefetched(feeder.build, to_build, ahead=batches_ahead)) as batches,
+        Profiler(workdir / TENSORBOARD, profiled if logs else range(0)) as profiler,
         Interrupts(seconds_between_saves=config.checkpoint_seconds, steps_ahead=steps_ahead) as interrupts,
     ):
-        for step, (batch, waited) in enumerate(timed(batches), start.step):
-            done = step + 1
-            rate = scheduled_rate(step, steps=steps, steps_per_epoch=sources.steps_per_epoch, **schedule)
-            progress = Progress(np.uint32(config.seed), np.uint32(step), np.float32(rate))
+        for dispatch, (batch, waited) in zip(to_send, timed(batches), strict=True):
+            done, numbers = dispatch.stop, step_numbers(dispatch, config.steps_per_dispatch)
+            rates = np.array([scheduled_rate(step, **schedule) for step in dispatch], np.float32)
+            progress = Progress(np.uint32(config.seed), numbers, rates[numbers - dispatch.start])
+            records = [
+                {"step": step + 1, "learning_rate": float(rate), "input_wait_seconds": waited / len(dispatch)}
+                for step, rate in zip(dispatch, rates, strict=True)
+            ]
             must_validate = validation is not None and validation.is_due(done)
             with profiler.around(done, state):
-                state, report = take_step(state, batch, progress)
-                unread.append(Sent(progress, report, {"input_wait_seconds": waited}))
+                state, report = take_step(state, batch, replicate(progress, devices))
+                unread.append(Sent(jax.copy_to_host_async(report), records))
                 _read_reports(unread, logs, leaving=max(steps_ahead, must_validate))
+            if dispatch.start == start.step:
+                feeder.after_first_step(state)
             heap_end = release_abandoned_memory(heap_end)
 
             request = SAVE if done == steps else interrupts.decide()
             if request == GO_ON and not must_validate:
                 continue
             _read_reports(unread, logs, leaving=int(must_validate))
-            fetched, is_exhausted = _fetch(state, done), False
+            fetched, is_exhausted = _fetch(state, done, with_moments=request != GO_ON), False
             if must_validate and validation and best:
                 scores = evaluate(network, fetched.for_use, validation.dataset)
                 best = validation.better(best, fetched.for_use, scores, done)
-                unread[0].extras.update({f"validation/{key}": scores[key] for key in SCORES})
+                records[-1].update({f"validation/{key}": scores[key] for key in SCORES})
                 _read_reports(unread, logs, leaving=0)
                 is_exhausted = validation.is_exhausted(best, done) and done < steps
                 if logs:
                     logs.say(validation.describe(done, scores, best) + " Stopping early." * is_exhausted)
-                request = max(request, SAVE) if is_exhausted else request
+                if is_exhausted and request == GO_ON:
+                    request, fetched = SAVE, _fetch(state, done, with_moments=True)
             if request == SAVE:  # A stop has no time for them.
                 samples = _samples(network, fetched.for_use, (sources.tests or [sources.stream])[0])
                 if logs:
@@ -145,19 +162,27 @@ def run_steps(
     return saved
 
 
+@contextlib.contextmanager
+def _lack_of_memory_explained(config: ConfigDict) -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise InputError(f"the device ran out of memory. {memory_advice(config)}") from error
+
+
 def _read_reports(unread: collections.deque[Sent], logs: Logs | None, *, leaving: int) -> None:
     """Waits for the oldest steps. Every host checks them, so that all stop at the same one."""
     while len(unread) > leaving:
-        progress, report, extras = unread.popleft()
-        step, values = int(progress.step) + 1, {name: float(value) for name, value in report._asdict().items()}
-        if not all(map(math.isfinite, values.values())):
-            raise Diverged("the loss or its gradient is", step)
-        if logs:
-            values |= {
-                "learning_rate": float(progress.learning_rate),
-                "memory_bytes": memory_in_use(jax.local_devices()[0]),
-            }
-            logs.step({"step": step, **values, **extras})
+        report, records = unread.popleft()
+        memory = memory_in_use(jax.local_devices()[0])
+        for record, values in zip(records, np.column_stack(jax.device_get(report)).tolist(), strict=False):
+            if not all(map(math.isfinite, values)):
+                raise Diverged("the loss or its gradient is", int(record["step"]))
+            if logs:
+                measured = dict(zip(Report._fields, values, strict=True), memory_bytes=memory)
+                logs.step({"step": record["step"], **measured, **record})
 
 
 def _save(snapshot: Snapshot, workdir: epath.Path, logs: Logs | None, saves: Saves) -> None:
@@ -175,9 +200,9 @@ def _samples(network: Network, variables: Variables, dataset: Dataset) -> tuple[
     )
 
 
-def _fetch(state: TrainState, step: int) -> TrainState:
+def _fetch(state: TrainState, step: int, *, with_moments: bool) -> TrainState:
     """A copy on the host. On a CPU a mere view would change under us when the next step reuses its memory."""
-    fetched = jax.tree.map(np.array, jax.device_get(state))
+    fetched = jax.tree.map(np.array, jax.device_get(state if with_moments else state._replace(moments=())))
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(fetched)):
         raise Diverged("the weights are", step)
-    return fetched
+    return fetched.unpacked()

@@ -11,10 +11,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from dqpfp_jax.models.contract import is_inside
+from dqpfp_jax.training.packing import for_each_array
 
 
 def _adam(clip: float) -> optax.GradientTransformation:
-    # On one long vector it is a single kernel to compile and launch, instead of one for each of hundreds of arrays.
+    # The moments are one long vector each, and so one kernel to compile and launch instead of hundreds.
     return optax.flatten(optax.chain(optax.clip(clip or float("inf")), optax.scale_by_adam()))
 
 
@@ -35,19 +36,20 @@ def adam_update(
 ) -> tuple[Any, optax.OptState]:
     """One step, with each gradient element clipped to `clip` first, unless that is 0.
 
-    `factors` multiply the rate of the modules whose paths they name.
+    `factors` multiply the rate of the modules whose paths they name. `params` and `grads` may both be packed.
     """
     directions, moments = _adam(clip).update(grads, moments)
     if weight_decay:  # AdamW, on kernels only: biases and scales have no size to keep down.
-        decay = optax.add_decayed_weights(weight_decay, mask=jax.tree.map(lambda param: param.ndim > 1, params))
-        directions, _ = decay.update(directions, decay.init(params), params)
+        decays = for_each_array(params, lambda _, param: weight_decay * (param.ndim > 1))
+        directions = optax.tree.add(directions, optax.tree.mul(decays, params))
 
-    def moved(path: Any, param: Array, direction: Array) -> Array:
-        names = [key.key for key in path]
-        factor = next((factor for module, factor in (factors or {}).items() if is_inside(names, [module])), 1)
-        return (param - learning_rate * factor * direction).astype(param.dtype)
+    def factor_for(names: list[str], _: Array) -> float:
+        return next((factor for module, factor in (factors or {}).items() if is_inside(names, [module])), 1)
 
-    return jax.tree.map_with_path(moved, params, directions), moments
+    def moved(param: Array, factor: ArrayLike, direction: Array) -> Array:
+        return (param - jnp.multiply(learning_rate, factor) * direction).astype(param.dtype)
+
+    return jax.tree.map(moved, params, for_each_array(params, factor_for), directions), moments
 
 
 def moving_average(average: Any, new: Any, *, decay: float, step: ArrayLike) -> Any:

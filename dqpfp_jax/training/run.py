@@ -25,7 +25,7 @@ from dqpfp_jax.training.distributed.hosts import (
 )
 from dqpfp_jax.training.logs.profiling import profiled_steps, require_steps_to_profile
 from dqpfp_jax.training.logs.writer import Callback
-from dqpfp_jax.training.loop import run_steps
+from dqpfp_jax.training.loop import matmul_precision, run_steps
 from dqpfp_jax.training.origin import Origin, find_origin, refuse_inherited_overlap
 from dqpfp_jax.training.results import Results, describe_results, lacks_tests, results_of, with_tests
 from dqpfp_jax.training.revisions import with_revisions
@@ -58,7 +58,7 @@ def run_training(config: ConfigDict, workdir: UserPath | None = None, callback: 
     with (
         contextlib.ExitStack() as lock,
         formulation(config.ops),
-        contextlib.nullcontext() if config.precision == "default" else jax.default_matmul_precision(config.precision),
+        matmul_precision(config),
     ):
         found = None
         with host_barrier():

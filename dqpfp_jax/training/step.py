@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -29,9 +29,13 @@ from dqpfp_jax.models.contract import (
 from dqpfp_jax.models.interface import Execution
 from dqpfp_jax.models.preprocessing import network_inputs, to_unit
 from dqpfp_jax.ops.decoys import with_decoys
+from dqpfp_jax.ops.formulation import is_tuned
 from dqpfp_jax.training.optimiser import adam_update, initial_moments, moving_average
+from dqpfp_jax.training.packing import Packed, pack, packed_like, unpack, with_short_sources
 
 AXIS = "devices"
+
+T = TypeVar("T")
 
 
 class TrainState(NamedTuple):
@@ -56,6 +60,17 @@ class TrainState(NamedTuple):
         """What is validated, scored and saved as weights."""
         return merged(self.average, self.frozen) if self.average else self.variables
 
+    def packed(self) -> "TrainState":
+        """As an accelerator keeps it between steps. On a CPU, with no launches to save, it stays as it is."""
+        return self if is_tuned() else self._with_each(pack)
+
+    def unpacked(self) -> "TrainState":
+        return self._with_each(unpack)
+
+    def _with_each(self, change: Callable[[Any], Any]) -> "TrainState":
+        params, collections, average = map(change, (self.params, self.collections, self.average))
+        return TrainState(params, collections, self.frozen, self.moments, average)
+
 
 def split_variables(variables: Variables, network: Network) -> tuple[Any, Variables, Variables]:
     """As `TrainState` holds them."""
@@ -64,11 +79,14 @@ def split_variables(variables: Variables, network: Network) -> tuple[Any, Variab
 
 
 class Progress(NamedTuple):
-    """Passed in, not compiled in, so that one compiled step serves every seed and schedule."""
+    """Passed in, not compiled in, so that one compiled step serves every seed and schedule.
 
-    seed: np.uint32
-    step: np.uint32
-    learning_rate: np.float32
+    For several steps, `step` and `learning_rate` are vectors. They count up, and then repeat the last step's.
+    """
+
+    seed: Any  # uint32
+    step: Any  # uint32
+    learning_rate: Any  # float32
 
 
 class Report(NamedTuple):
@@ -173,7 +191,11 @@ def _step(
     network: Network, options: StepOptions, state: TrainState, batch: Batch, progress: Progress
 ) -> tuple[TrainState, Report]:
     key = jax.random.fold_in(jax.random.key(progress.seed), progress.step)
-    losses, grads, collections = gradients(network, options, state.variables, batch, key)
+    own = state.unpacked()
+    if isinstance(state.params, Packed):
+        own = own._replace(params=with_short_sources(own.params))
+    losses, grads, collections = gradients(network, options, own.variables, batch, key)
+    grads = packed_like(state.params, grads)
     params, moments = adam_update(
         state.params,
         grads,
@@ -183,24 +205,49 @@ def _step(
         factors=dict.fromkeys(pretrained_modules(network), options.backbone_factor),
         weight_decay=options.weight_decay,
     )
-    average = state.average and moving_average(
-        state.average, {"params": params, **collections}, decay=options.average, step=progress.step
-    )
+    if average := state.average:
+        latest = packed_like(average, {"params": unpack(params), **collections})
+        average = moving_average(average, latest, decay=options.average, step=progress.step)
     report = Report(losses[0], losses[1], losses[2], jnp.linalg.norm(ravel_pytree(grads)[0]))
-    return TrainState(params, collections, state.frozen, moments, average), report
+    return TrainState(params, packed_like(state.collections, collections), state.frozen, moments, average), report
 
 
-def replicate(state: TrainState, devices: Sequence[jax.Device]) -> TrainState:
+def _steps(
+    network: Network, options: StepOptions, state: TrainState, batch: Batch, progress: Progress
+) -> tuple[TrainState, Report]:
+    """One step or several. The count is not compiled in, so a dispatch that ends early needs no second program."""
+    if jnp.ndim(progress.step) == 0:
+        return _step(network, options, state, batch, progress)
+
+    def advance(index: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+        own_batch, step, rate = jax.tree.map(lambda rows: rows[index], (batch, progress.step, progress.learning_rate))
+        state, report = _step(network, options, carry[0], own_batch, Progress(progress.seed, step, rate))
+        return state, carry[1].at[:, index].set(jnp.stack(report))
+
+    count = (progress.step[-1] - progress.step[0] + 1).astype(np.int32)
+    blank = jnp.zeros((len(Report._fields), len(progress.step)), jnp.promote_types(options.dtype, "float32"))
+    state, reports = lax.fori_loop(np.int32(0), count, advance, (state, blank))
+    return state, Report(*reports)
+
+
+def local_mesh(devices: Sequence[jax.Device]) -> Mesh:
+    return Mesh(np.array(devices), AXIS).local_mesh
+
+
+def replicate(state: T, devices: Sequence[jax.Device]) -> T:
     """Places the state as the step returns it. Given host arrays first, the step would be compiled twice."""
-    return jax.device_put(state, NamedSharding(Mesh(np.array(devices), AXIS).local_mesh, PartitionSpec()))
+    return jax.device_put(state, NamedSharding(local_mesh(devices), PartitionSpec()))
 
 
 def make_step(
     network: Network, options: StepOptions, devices: Sequence[jax.Device]
 ) -> Callable[[TrainState, Batch, Progress], tuple[TrainState, Report]]:
-    """`step(state, batch, progress)`, with this host's rows of `lay_out` as the batch. The state is donated."""
+    """`step(state, batch, progress)`, with this host's rows of `lay_out` as the batch. The state is donated.
+
+    With a `Progress` of several steps, each device has a batch for each, and the report holds vectors.
+    """
     return jax.pmap(
-        functools.partial(_step, network, options),
+        functools.partial(_steps, network, options),
         AXIS,
         in_axes=(None, 0, None),
         out_axes=None,

@@ -79,7 +79,7 @@ def _network_digest(network: Network, image_size: int) -> str:
 
 
 def _traced_digest(function: Callable[..., Any], *arguments: Any) -> str:
-    with formulation("plain"), jax.default_matmul_precision(None):
+    with formulation("stock"), jax.default_matmul_precision(None):
         return hashlib.sha256("".join(_spelt(jax.make_jaxpr(function)(*arguments))).encode()).hexdigest()[:16]
 
 

@@ -7,7 +7,7 @@ import jax
 import pytest
 
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.training.joining import join_hosts
+from dqpfp_jax.training.joining import cluster_of, join_hosts
 
 SRUN = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_STEP_NUM_TASKS": "4"}
 TPU = {"TPU_ML_PLATFORM": "JAX"}
@@ -46,6 +46,15 @@ def test_a_lone_process_joins_nothing(environment):
 def test_a_cluster_is_joined_unless_one_host_is_asked_for(environment, cluster):
     assert joined(environment).kwargs["cluster_detection_method"] == cluster
     assert joined(environment, None, 1, None) is None
+
+
+@pytest.mark.parametrize(
+    ("workers", "slices", "cluster"), [("a:1,b:1", "1", "gketpu"), ("a:1", "1", None), ("a:1", "2", "gketpu")]
+)
+def test_a_pod_is_found_from_a_file_and_from_slices_of_one_host_each(workers, slices, cluster, tmp_path):
+    (tmp_path / "workers").write_text(f"{workers}\n")
+    for place in ({"TPU_PROCESS_ADDRESSES_PATH": str(tmp_path / "workers")}, {"TPU_WORKER_HOSTNAMES": workers}):
+        assert cluster_of(TPU | place | {"MEGASCALE_NUM_SLICES": slices}) == cluster
 
 
 def test_given_hosts_are_not_searched_for_and_listen_on_their_address_only():

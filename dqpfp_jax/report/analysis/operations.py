@@ -16,11 +16,11 @@ def multiply_adds(network: Network, image_size: int) -> int:
         return forward(network, variables, *blank_inputs(image_size, batch_size=1), train=False)[0].logits
 
     shapes = variable_shapes(network, image_size)
-    with formulation("plain"):
-        return _in_program(jax.make_jaxpr(logits)(shapes).jaxpr)
+    with formulation("stock"):
+        return multiply_adds_in(jax.make_jaxpr(logits)(shapes).jaxpr)
 
 
-def _in_program(program: Jaxpr) -> int:
+def multiply_adds_in(program: Jaxpr) -> int:
     total, needed = 0, {each for each in program.outvars if isinstance(each, Var)}
     for equation in reversed(program.eqns):
         if needed.intersection(equation.outvars):
@@ -40,5 +40,5 @@ def _in_equation(equation: JaxprEqn) -> int:
         return math.prod(shapes[-1]) * per_output // math.prod(params["lhs_dilation"])  # without the inserted zeros
     if params.get("name") == "_resize":  # JAX writes interpolation as products with matrices that are nearly all zero.
         return 0
-    inner = [_in_program(each) for each in jaxprs_in_params(params)]
+    inner = [multiply_adds_in(each) for each in jaxprs_in_params(params)]
     return max(inner) if name == "cond" else sum(inner) * (params["length"] if name == "scan" else 1)

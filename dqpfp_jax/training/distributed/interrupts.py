@@ -7,6 +7,8 @@ import threading
 import time
 from typing import Self, SupportsInt
 
+import jax
+
 from dqpfp_jax.training.distributed.hosts import highest_of_hosts
 
 # A host asks for one of these, or for a stop, by its signal's number. The highest wins.
@@ -31,10 +33,10 @@ class Interrupts(contextlib.AbstractContextManager):
         self._signal = 0
 
     def decide(self) -> int:
-        """Call it once a step. It answers what was asked `steps_ahead` steps ago, so that no device waits."""
+        """Call it once a dispatch. It answers what was asked `steps_ahead` calls ago, so that no device waits."""
         is_due = time.monotonic() - self._saved_at >= self._seconds_between_saves
         self._requests.append(highest_of_hosts(self._signal or (SAVE if is_due else GO_ON)))
-        return int(self._requests.popleft()) if len(self._requests) > self._steps_ahead else GO_ON
+        return int(jax.device_get(self._requests.popleft())) if len(self._requests) > self._steps_ahead else GO_ON
 
     def note_save(self) -> None:
         self._requests.clear()

@@ -3,14 +3,13 @@
 import collections
 import contextlib
 import json
+import statistics
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
-import flax
 import numpy as np
-from clu import metrics
 from etils import epath
 from scipy.special import expit
 from tensorboardX import summary
@@ -25,14 +24,7 @@ from dqpfp_jax.training.workdir import METRICS, TENSORBOARD
 
 Callback = Callable[[dict[str, Any]], object]
 
-
-@flax.struct.dataclass
-class RunningMetrics(metrics.Collection):
-    loss: metrics.Average.from_output("loss")  # type: ignore[valid-type]
-    map_loss: metrics.Average.from_output("map_loss")  # type: ignore[valid-type]
-    side_loss: metrics.Average.from_output("side_loss")  # type: ignore[valid-type]
-    input_wait_seconds: metrics.Average.from_output("input_wait_seconds")  # type: ignore[valid-type]
-    gradient_norm: metrics.Average.from_output("gradient_norm")  # type: ignore[valid-type]
+AVERAGED = ("loss", "map_loss", "side_loss", "input_wait_seconds", "gradient_norm")
 
 
 class Logs(contextlib.AbstractContextManager):
@@ -64,7 +56,7 @@ class Logs(contextlib.AbstractContextManager):
         self._since = time.perf_counter()
 
     def step(self, record: dict[str, Any]) -> None:
-        """Takes `step`, `learning_rate`, `memory_bytes`, the `RunningMetrics`, and any validation scores."""
+        """Takes `step`, `learning_rate`, `memory_bytes`, what is `AVERAGED`, and any validation scores."""
         if self._bar.n == self._bar.initial:  # The first step waited for the compiler, which says nothing of the rest.
             self._bar.unpause()
             self._since = time.perf_counter()
@@ -108,12 +100,7 @@ class Logs(contextlib.AbstractContextManager):
         records, self._window = self._window, []
         if not records:
             return
-        window = {
-            name: np.array([record[name] for record in records], np.float32) for name in RunningMetrics.__annotations__
-        }
-        means = {
-            name: float(mean) for name, mean in RunningMetrics.single_from_model_output(**window).compute().items()
-        }
+        means = {name: statistics.fmean(record[name] for record in records) for name in AVERAGED}
         speed = (records[-1]["step"] - self._bar.initial - 1) * self._batch_size / (time.perf_counter() - self._since)
         self.scalars(
             records[-1]["step"],

@@ -1,0 +1,1 @@
+"""Forms of the operations that an accelerator runs in few kernels."""
