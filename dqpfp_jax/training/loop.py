@@ -89,7 +89,7 @@ def run_steps(
     """Trains from `start` to the recipe's last step, or until validation has stopped improving."""
     network, validation = network_of(config), Validation.of(config, sources)
     steps = config.epochs * sources.steps_per_epoch
-    schedule = schedule_of(config) | {"steps": steps, "steps_per_epoch": sources.steps_per_epoch}
+    schedule: dict[str, Any] = schedule_of(config) | {"steps": steps, "steps_per_epoch": sources.steps_per_epoch}
     if validation and start.best and validation.is_exhausted(start.best, start.step):
         return start
     take_step = make_step(network, step_options(config), devices)
