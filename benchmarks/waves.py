@@ -29,9 +29,11 @@ def run_in_waves(sides: Sequence[Side], *, jobs: int, seconds: float) -> Iterato
     """Each side's name and outcome. A side that fails, crashes or hangs takes no other with it."""
     deadline = time.monotonic() + seconds
     for start in range(0, len(sides), jobs):
-        left = deadline - time.monotonic()
-        # The first sides matter most, so a wave may take half of what is left. The last takes all.
-        yield from _run_wave(sides[start : start + jobs], left if start + jobs >= len(sides) else left / 2)
+        wave, left = sides[start : start + jobs], deadline - time.monotonic()
+        if left <= 0:
+            yield from ((side.name, Outcome(OUT_OF_TIME)) for side in wave)
+        else:  # One that hangs must leave time for those after it.
+            yield from _run_wave(wave, left if start + jobs >= len(sides) else min(left, seconds / 2))
 
 
 def _run_wave(sides: Sequence[Side], seconds: float) -> Iterator[tuple[str, Outcome]]:

@@ -133,7 +133,6 @@ def test_packed_steps_in_one_dispatch_on_all_devices_are_stock_steps_on_one(conf
 
     together = after("plain", jax.devices(), [step_numbers(range(3), 4)])
     alone = after("stock", jax.devices()[:1], np.arange(3, dtype=np.uint32))
-    d = abs(together[1] - alone[1])
     assert largest_gap(together, alone) < 1e-9
 
 
