@@ -17,6 +17,7 @@ from dqpfp_jax.io.inputs import CHOICES, HOW_TO_CHOOSE_NEAR, DepthOptions, prepa
 from dqpfp_jax.models.networks import OwnClasses, classes_in, own_classes
 from dqpfp_jax.predict.compiling import compiled
 from dqpfp_jax.predict.maps import to_probabilities
+from dqpfp_jax.process import take_memory_as_needed
 from dqpfp_jax.runtime.threads import map_in_threads
 from dqpfp_jax.weights import STARTER, Weights, load_weights
 from dqpfp_jax.weights.code import network_code_changed
@@ -42,6 +43,7 @@ class Predictor:
         network: OwnClasses = None,
         keep_trace: bool = False,
     ) -> None:
+        take_memory_as_needed()
         if isinstance(weights, Weights):
             require_fit(weights, "the given Weights")
         else:
