@@ -1,5 +1,6 @@
 """What `hardware.py` runs, with the most telling parts first."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ from benchmarks.workers import Side
 ON_CPU, ON_DEVICE = "gradients on the CPU", "gradients on the device"
 DTYPES = ("float32", "bfloat16")
 PEERS = {"gpu": ("graphed", "channels-last"), "cpu": ("channels-last",), "tpu": ()}
+GPU_FLAGS = {
+    "convolutions in the CUDA graph": "--xla_gpu_enable_command_buffer=+CONVOLUTION --xla_gpu_graph_min_graph_size=1"
+}
 CHECKED_SIZE = 128
 SEVERAL_STEPS = 8
 
@@ -42,6 +46,13 @@ def parts(hardware: Mapping[str, Any], scratch: Path, batch_size: int | None, im
             Side(f"{name}, {dtype}", "benchmarks.ours.training:bare_steps", arguments, steps, settling), changes
         )
 
+    def with_flags(name: str, dtype: str) -> Part:
+        side, changes = ours(name, dtype)
+        arguments = {**side.arguments, "xla_flags": GPU_FLAGS[name]}
+        return Part(
+            dataclasses.replace(side, work="benchmarks.ours.training:steps_with_flags", arguments=arguments), changes
+        )
+
     def peer(setting: str, dtype: str) -> Part:
         changes = recipe | {"dtype": dtype}
         arguments = {"changes": changes, "steps": steps, "setting": setting, "device": "cpu" if on_cpu else "cuda"}
@@ -64,5 +75,6 @@ def parts(hardware: Mapping[str, Any], scratch: Path, batch_size: int | None, im
         *(ours(f"{count} devices", "float32", count) for count in reversed(counts)),
         *(ours(f"{other} operations", dtype, ops=other) for dtype in DTYPES),
         whole_run("float32"),
+        *(with_flags(name, dtype) for name in GPU_FLAGS for dtype in DTYPES if platform == "gpu"),
         ours(f"{SEVERAL_STEPS} steps a dispatch", "float32", steps_per_dispatch=SEVERAL_STEPS),
     ]

@@ -59,6 +59,11 @@ def steps_on_devices(changes: Mapping[str, Any], steps: int, count: int, on_cpu:
     return bare_steps(changes, steps, count)
 
 
+def steps_with_flags(xla_flags: str, **arguments: Any) -> Iterator[float]:
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {xla_flags}"
+    return bare_steps(**arguments)
+
+
 def host_batches(changes: Mapping[str, Any], folder: Path) -> Iterator[None]:
     """Shuffled batches from the decoded cache to the device."""
     config = config_of({**changes, "data.train": str(folder)})

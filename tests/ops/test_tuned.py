@@ -55,9 +55,10 @@ def assert_is_stock(function, *arrays, tolerance=1e-5):
 
 def test_the_setting_reaches_a_function_that_is_already_compiled():
     compiled = jax.jit(lambda: is_tuned())
-    assert compiled()
-    with formulation("plain"):
-        assert not compiled()
+    assert compiled() == (jax.default_backend() == "cpu")
+    for name in ("tuned", "plain"):
+        with formulation(name):
+            assert compiled() == (name == "tuned")
 
 
 @pytest.mark.parametrize(

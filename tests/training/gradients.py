@@ -5,6 +5,7 @@ import functools
 
 import jax
 import numpy as np
+import pytest
 
 from dqpfp_jax.config.building import network_of
 from dqpfp_jax.models.networks import random_variables
@@ -27,6 +28,8 @@ def results_of(config, variables, laid_out, dtype, **changes):
 
 
 def results(config, devices, batch=BATCH, **changes):
+    if devices > jax.device_count():
+        pytest.skip(f"there are not {devices} devices")
     laid_out = jax.tree.map(lambda rows: lay_out(rows, devices, changes.get("accumulation", 1)), batch)
     return results_of(config, random_variables(network_of(config), seed=0), laid_out, "float64", **changes)
 

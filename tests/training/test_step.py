@@ -37,7 +37,7 @@ def test_the_step_donates_its_state_compiles_once_and_takes_its_noise_from_seed_
     network, devices = network_of(config), jax.devices()
     step = make_step(network, step_options(config), devices)
     start = TrainState.starting_from(random_variables(network, seed=0), network)
-    batch = jax.tree.map(lambda rows: lay_out(rows, 2, 1), BATCH)
+    batch = jax.tree.map(lambda rows: lay_out(rows, len(devices), 1), BATCH)
     state, losses = replicate(start, devices), []
     with jax.log_compiles():
         for seed, number in [(0, 0), (0, 1), (1, 0), (0, 0)]:
