@@ -8,6 +8,12 @@ from tests.training.processes import Processes
 STEPS = {}
 
 
+@pytest.fixture(autouse=True)
+def in_step(monkeypatch):
+    """On every device, a run stops at the very step of its signal."""
+    monkeypatch.setattr(loop, "lookahead", lambda _: (0, 1))
+
+
 @pytest.fixture
 def config(monkeypatch):
     """Twelve steps of the tiny network, whose step is compiled once for all tests."""

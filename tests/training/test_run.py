@@ -15,6 +15,7 @@ from dqpfp_jax.cli import main
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.scores import SCORES
 from dqpfp_jax.training import loop
+from dqpfp_jax.training.loop import lookahead
 from dqpfp_jax.weights import load_weights
 from tests.training.runs import logged, outcome, tensorboard_steps, train_until
 
@@ -22,7 +23,10 @@ from tests.training.runs import logged, outcome, tensorboard_steps, train_until
 def test_a_run_learns_says_that_its_scenes_are_generated_and_keeps_its_records(config, tmp_path, capsys):
     results = train(config, tmp_path)
     printed = capsys.readouterr()
-    assert "generated scenes" in printed.out.splitlines()[0] and "Devices: 2 x cpu" in printed.out
+    assert (
+        "generated scenes" in printed.out.splitlines()[0]
+        and f"Devices: {jax.device_count()} x {jax.devices()[0].device_kind}" in printed.out
+    )
     assert "loss" in printed.err and "pictures/s" in printed.err and "left" in printed.err
     assert results == json.loads((tmp_path / "results.json").read_text())
     assert results["generated_scenes"] and results["test"]["generated scenes"]["count"] == 11
@@ -179,7 +183,7 @@ def test_someone_elses_config_is_not_taken_for_an_old_one(config, tmp_path):
 def test_an_accelerators_lookahead_changes_nothing(config, tmp_path, monkeypatch):
     config.data.holdout, config.data.scenes_per_epoch, config.epochs = 0.2, 24, 2
     train(config, tmp_path / "in step")
-    ahead = loop.lookahead(SimpleNamespace(platform="gpu"))
+    ahead = lookahead(SimpleNamespace(platform="gpu"))
     monkeypatch.setattr(loop, "lookahead", lambda _: ahead)
     train_until(5, config, tmp_path / "ahead", monkeypatch, lag=ahead[0])
     train(config, tmp_path / "ahead")
