@@ -6,6 +6,7 @@ go on.
 """
 
 import argparse
+import math
 import os
 import sys
 import tempfile
@@ -70,12 +71,15 @@ def _parse(argv: Sequence[str] | None) -> tuple[argparse.ArgumentParser, argpars
     add = parser.add_argument
     add("--out", type=Path, default=Path("runs/hardware.md"), help="default: %(default)s")
     add("--overwrite", action="store_true", help="replace that file")
-    add("--minutes", type=positive, default=9, help="what is unfinished by then is stopped (default: %(default)s)")
+    add("--minutes", type=float, default=9, help="what is unfinished by then is stopped (default: %(default)s)")
     add("--batch-size", type=positive, help="on each device (default: the paper's 10, or 4 on a CPU)")
     add("--image-size", type=positive, help="default: the paper's 256, or 32 on a CPU")
     add("--jobs", type=positive, help="parts that compile side by side (default: by the cores and the memory)")
     add("--only", nargs="+", metavar="TEXT", help="only the parts with one of these in their names")
-    return parser, parser.parse_args(argv)
+    args = parser.parse_args(argv)
+    if not 0 < args.minutes < math.inf:
+        parser.error("--minutes must be above 0")
+    return parser, args
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from benchmarks.workers import Failure, Side, Worker
 
-TIMED_SECONDS = 1.0
-TIMING_SHARE = 0.15  # of a wave's time, which compiling must leave
+TIMED_SECONDS = 0.8
+TURN_SECONDS = 2.5  # which compiling must leave for each side to be timed in
 OUT_OF_TIME = "it did not finish in time"
 
 
@@ -44,12 +44,12 @@ def _run_wave(sides: Sequence[Side], seconds: float) -> Iterator[tuple[str, Outc
         for worker in workers:
             stack.callback(worker.kill)
         firsts = [pool.submit(worker.work) for worker in workers]
-        late = wait(firsts, (1 - TIMING_SHARE) * seconds).not_done
+        late = wait(firsts, max(seconds / 2, seconds - TURN_SECONDS * len(sides))).not_done
         for worker, first in zip(workers, firsts, strict=True):
             if first in late:
                 worker.kill()
         for place, (side, worker, first) in enumerate(zip(sides, workers, firsts, strict=True)):
-            patience = max(deadline - time.monotonic(), 0) / min(2, len(sides) - place)
+            patience = max(TURN_SECONDS, deadline - time.monotonic() - TURN_SECONDS * (len(sides) - place - 1))
             try:
                 if first in late:
                     raise Failure(OUT_OF_TIME)

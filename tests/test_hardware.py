@@ -48,11 +48,10 @@ def test_a_part_survives_the_others_errors_crashes_and_hangs(tmp_path, monkeypat
     (tmp_path / "toys.py").write_text(TOYS)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(waves, "TIMED_SECONDS", 0.1)
-    monkeypatch.setattr(waves, "TIMING_SHARE", 0.4)
     sides = [Side(name, f"toys:{name}") for name in ("raising", "crashing")]
     sides += [Side("hanging", "toys:hanging", {"note": tmp_path / "pid"}), Side("steady", "toys:steady", units=4)]
     start = time.monotonic()
-    outcomes = dict(run_in_waves(sides, jobs=4, seconds=9))
+    outcomes = dict(run_in_waves(sides, jobs=4, seconds=12))
     assert time.monotonic() - start < 30
     errors = ["MemoryError: no room", "its process ended with status 3", OUT_OF_TIME, ""]
     assert [outcome.error for outcome in outcomes.values()] == errors
