@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+    from dqpfp_jax.io.cameras import Camera
     from dqpfp_jax.models.cfdnet import CFDNet
     from dqpfp_jax.models.dqpfpnet import DQPFPNet
     from dqpfp_jax.models.interface import Output
     from dqpfp_jax.predict import Predictor
 
-__all__ = ["CFDNet", "DQPFPNet", "Output", "Predictor", "train"]
+__all__ = ["CFDNet", "Camera", "DQPFPNet", "Output", "Predictor", "train"]
 
 _HOMES = {
     "CFDNet": "models.cfdnet",
+    "Camera": "io.cameras",
     "DQPFPNet": "models.dqpfpnet",
     "Output": "models.interface",
     "Predictor": "predict",

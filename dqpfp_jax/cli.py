@@ -14,7 +14,7 @@ COMMANDS = {
     "train": "train a network, score it and write its weights",
     "plan": "say what a config needs of this machine, or of GPUs that it does not have",
     "sweep": "train several configs over several seeds, and report them",
-    "predict": "write a saliency map for each picture and depth map",
+    "predict": "write maps, cut-outs and objects for pictures or a video",
     "evaluate": "score a folder of maps against a folder of masks",
     "report": "compare weights and maps on test sets, as tables, figures and a page",
     "check": "report what a dataset holds and whether it will train",

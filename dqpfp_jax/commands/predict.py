@@ -1,89 +1,118 @@
-"""`dqpfp predict`: a map for each picture and its depth, and on request a mask, a cut-out and an overlay."""
+"""`dqpfp predict`: a map for each picture or frame, and on request masks, cut-outs, overlays and objects."""
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
-from dqpfp_jax.commands.arguments import add_network, path_argument
-from dqpfp_jax.datasets.finding.pairing import Pair, pair_inputs
-from dqpfp_jax.errors import InputError, refuse
-from dqpfp_jax.io.decoding import decode
-from dqpfp_jax.io.inputs import CHOICES, HOW_TO_CHOOSE_NEAR
+from dqpfp_jax.commands.predict_flags import parse
+from dqpfp_jax.datasets.finding.pairing import pair_inputs
+from dqpfp_jax.datasets.finding.recordings import depth_frames, time_order, with_depth
+from dqpfp_jax.errors import refuse
+from dqpfp_jax.io.cameras import UNITS, Camera
+from dqpfp_jax.io.inputs import DepthOptions
+from dqpfp_jax.io.video import Video, is_video
 from dqpfp_jax.predict import Predictor
+from dqpfp_jax.predict.cutouts.backgrounds import checked_background
 from dqpfp_jax.predict.outputs import Outputs
-from dqpfp_jax.predict.views import VIEWS
+from dqpfp_jax.predict.prediction import Prediction
+from dqpfp_jax.predict.recordings.streaming import in_order, raising
+from dqpfp_jax.predict.views import Style
 from dqpfp_jax.process import tune_process
 from dqpfp_jax.runtime.files import digest_of
-from dqpfp_jax.runtime.guard import Guard
 from dqpfp_jax.runtime.seals import Seal
-from dqpfp_jax.runtime.threads import map_in_threads
 
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
-    args = _parse(parser, argv)
-    unpaired: list[str] = []
-    if not (
-        pairs := pair_inputs(args.rgb, args.depth, report=unpaired.extend, explain=partial(print, file=sys.stderr))
-    ):
-        refuse(unpaired)
+    args = parse(parser, argv)
+    return _video(args) if is_video(args.rgb) else _pictures(args)
 
-    tune_process()
-    predictor = Predictor(args.weights, network=args.network, keep_trace=True)
-    options = predictor.depth_options(args.near, args.zero, args.aspect)
-    guard = Guard([args.rgb, args.depth, *(file for _, *files in pairs for file in files)], overwrite=args.overwrite)
-    seal = Seal("predict", weights=predictor.weights.digest, settings=digest_of(repr(options)))
-    outputs = Outputs(args.out, [view for view in VIEWS if getattr(args, view)], args.threshold, guard, seal)
-    outputs.refuse_ground_truth(args.rgb, pairs)
+
+def _pictures(args: argparse.Namespace) -> int:
+    unpaired: list[str] = []
+    if not (pairs := pair_inputs(args.rgb, args.depth, report=unpaired.extend, explain=_say)):
+        refuse(unpaired)
+    if args.steady:
+        pairs.sort(key=lambda pair: time_order(pair[0]))
+    predict, outputs = _start(args, [file for _, *files in pairs for file in files], has_depth=bool(pairs[0][2]))
     for pair in pairs:
         outputs.check(pair)
-    if predictor.weights.on_generated_scenes:
-        print("These weights were trained on generated scenes only, not on real pictures.", file=sys.stderr)
-    if predictor.weights.progress:
-        print(f"Using {predictor.weights.progress}.", file=sys.stderr)
     for problem in unpaired:
-        print(f"error: {problem}", file=sys.stderr)
-
-    def problem_with(pair: Pair) -> str | None:
-        _, rgb, depth = pair
-        try:
-            picture = decode(rgb, "picture")
-            outputs.write(pair, picture, predictor.on_rasters(picture, decode(depth, "depth"), options))
-        except InputError as error:
-            return str(error)
-        return None
+        _say(f"error: {problem}")
 
     written = len(pairs)
-    outcomes = map_in_threads(problem_with, pairs)
-    for problem in filter(None, tqdm(outcomes, total=written, unit="picture", disable=None if written > 1 else True)):
-        tqdm.write(f"error: {problem}", file=sys.stderr)
+    outcomes = in_order(lambda pair: predict(*pair[1:]), outputs.write, pairs, args.steady)
+    for failure in filter(None, tqdm(outcomes, total=written, unit="picture", disable=None if written > 1 else True)):
+        _say(f"error: {failure}")
         written -= 1
-    views = "".join(f", {folder.name} to {folder}" for folder in outputs.folders[1:])
+    views = "".join(f", {view} to {args.out / view}" for view in args.views)
     remark = ", and left files unpaired" if unpaired else ""
     print(f"Wrote {written} of {len(pairs)} maps to {args.out}{views}{remark}")
     return 1 if unpaired or written < len(pairs) else 0
 
 
-def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
-    parser.add_argument("rgb", metavar="RGB", type=path_argument, help="a picture, or a folder of them")
-    parser.add_argument("depth", metavar="DEPTH", type=path_argument, help="its depth map, or a folder of them")
-    parser.add_argument(
-        "--out", metavar="DIR", type=path_argument, required=True, help="gets <stem>.png for each picture"
+def _video(args: argparse.Namespace) -> int:
+    from dqpfp_jax.predict.recordings.video_outputs import VideoOutputs  # loads FFmpeg
+
+    video = Video(args.rgb)
+    depths = depth_frames(video, args.depth) if args.depth else []
+    predict, outputs = _start(args, [*depths], has_depth=bool(depths))
+    results = VideoOutputs(outputs, video, depths)
+    outcomes = in_order(
+        lambda item: predict(item[0].picture, item[1]),
+        lambda item, prediction: results.render(item[0].time, prediction),
+        with_depth(video, depths),
+        args.steady,
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace edited files and other inputs' results too")
-    parser.add_argument("--masks", action="store_true", help="also write black-and-white masks to DIR/masks")
-    parser.add_argument("--cutouts", action="store_true", help="also write transparent cut-outs to DIR/cutouts")
-    parser.add_argument("--overlays", action="store_true", help="also write marked pictures to DIR/overlays")
-    parser.add_argument("--threshold", metavar="P", type=float, default=0.5, help="where a mask begins (default: 0.5)")
-    parser.add_argument("--weights", metavar="FILE", help="a weights file or run (default: the starter weights)")
-    add_network(parser)
-    parser.add_argument(
-        "--near", choices=("low", "high"), help=f"not needed by the starter weights. {HOW_TO_CHOOSE_NEAR}"
+    try:
+        results.write(tqdm(raising(outcomes), total=len(depths) or video.stated_frames, unit="frame", disable=None))
+    finally:
+        if results.files:
+            print(f"Wrote {results.frames} frames to {', '.join(map(str, results.files))}")
+    return 0
+
+
+def _start(
+    args: argparse.Namespace, files: list[Path | None], *, has_depth: bool
+) -> tuple[Callable[[Any, Any], Prediction], Outputs]:
+    camera = Camera(
+        args.intrinsics,
+        depth_unit=args.depth_unit,
+        depth_intrinsics=args.depth_intrinsics,
+        depth_offset=args.depth_offset,
     )
-    parser.add_argument("--zero", choices=CHOICES["zero"], default="auto", help="whether a depth of 0 is a hole")
-    parser.add_argument("--aspect", choices=CHOICES["aspect"], default="match", help="stretch accepts any depth shape")
-    args = parser.parse_args(argv)
-    if not 0 < args.threshold < 1:
-        parser.error(f"--threshold is a probability between 0 and 1, not {args.threshold:g}")
-    return args
+    style = Style(args.threshold, checked_background(args.background))
+    tune_process()
+    predictor = Predictor(args.weights, network=args.network, keep_trace=True)
+    if has_depth:
+        predictor.require_polarity(args.near, camera)
+    predict = predictor.prepared(args.near, zero=args.zero, aspect=args.aspect, camera=camera)
+    settings = repr(DepthOptions(args.near or "auto", args.zero, args.aspect))
+    settings += repr(camera) * (camera != Camera()) + "steady" * args.steady
+    seal = Seal("predict", weights=predictor.weights.digest, settings=digest_of(settings))
+    inputs = list(filter(None, [args.rgb, args.depth, *files]))
+    outputs = Outputs(args.out, args.views, style, seal, inputs, overwrite=args.overwrite)
+    if predictor.weights.on_generated_scenes:
+        _say("These weights were trained on generated scenes only, not on real pictures.")
+    if predictor.weights.progress:
+        _say(f"Using {predictor.weights.progress}.")
+    is_unit_guessed = (args.objects or args.clouds) and has_depth and not camera.depth_unit
+    return partial(_telling_unit, predict, {}) if is_unit_guessed else predict, outputs
+
+
+def _telling_unit(predict: Callable[[Any, Any], Prediction], told: dict, rgb: Any, depth: Any) -> Prediction:
+    """A wrong guess would give wrong distances that look right, so each guess is said once."""
+    prediction = predict(rgb, depth)
+    unit, mark = prediction.frame.depth_unit, object()
+    if told.setdefault(unit, mark) is mark:  # in one step, since threads share it
+        name = {UNITS["m"]: "metres", UNITS["mm"]: "millimetres"}.get(unit or 0, "relative, so it gives no distances")
+        _say(f"Depth such as {depth} is read as {name}. If it is not, give --depth-unit.")
+    return prediction
+
+
+def _say(line: str) -> None:
+    tqdm.write(line, file=sys.stderr)

@@ -1,9 +1,10 @@
 """Files and arrays to upright pixels at their own bit depth. Nothing here knows what the pixels mean."""
 
+import contextlib
 import io
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -21,6 +22,10 @@ from PIL import (
 )
 
 from dqpfp_jax.errors import InputError
+from dqpfp_jax.io import exr, heif
+from dqpfp_jax.io.limits import MAX_PIXELS, refuse_huge
+from dqpfp_jax.io.numpy_files import NPY_SIGNATURE, NPZ_SIGNATURE, read_npy, read_npz
+from dqpfp_jax.io.pixels import as_rgb, to_8_bits
 from dqpfp_jax.io.profiles import rgb_profile
 from dqpfp_jax.runtime.paths import local_path
 
@@ -34,8 +39,7 @@ class Array(Protocol):
 
 Source = str | os.PathLike | Array | Image.Image
 
-MAX_PIXELS = 128_000_000
-FORMATS = "PNG, JPEG, BMP, TIFF, WebP, PGM, PFM or .npy"
+FORMATS = "PNG, JPEG, HEIC, BMP, TIFF, WebP, PGM, PFM, EXR, .npy or .npz"
 
 # Chosen by signature, since extensions lie. Image.open would do the same, but under Pillow's own, lower, size limit.
 _PILLOW_FORMATS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
@@ -75,9 +79,15 @@ class Raster(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return self.pixels.shape[0], self.pixels.shape[1]
 
+    def colours(self) -> np.ndarray:
+        """[H, W, 3] in 8 bits."""
+        return as_rgb(to_8_bits(self.pixels, self.label))
 
-def decode(source: Source | Encoded, role: str) -> Raster:
+
+def decode(source: Source | Encoded | Raster, role: str) -> Raster:
     """Reads a file, an array or a Pillow image. `role` names the last two in messages."""
+    if isinstance(source, Raster):
+        return source
     if isinstance(source, str | os.PathLike):
         source = read_file(local_path(source))
     if isinstance(source, Image.Image):
@@ -89,17 +99,40 @@ def decode(source: Source | Encoded, role: str) -> Raster:
     label, content = source
     if not content:
         raise InputError(f"{label} is empty (0 bytes). Copy or download it again.")
-    try:
-        if content.startswith(b"\x93NUMPY"):
-            return _raster(label, _decode_npy(source))
+    with _explaining_damage(label):
+        if content.startswith(NPY_SIGNATURE):
+            return _raster(label, read_npy(label, io.BytesIO(content)))
+        if content.startswith(NPZ_SIGNATURE):
+            return _raster(label, read_npz(label, content, role))
+        if content.startswith(exr.SIGNATURE):
+            if role == "picture":
+                raise InputError(f"{label} is an EXR, which is read only as depth. Save the picture as PNG or JPEG.")
+            return _raster(label, exr.read_exr(label, content))
+        if heif.is_heif(content):
+            photo = heif.read_photo(label, content)
+            return _raster(label, photo.pixels, photo.orientation, content, rgb_profile(photo.profile))
         return _decode_tiff(source) if content[:2] in (b"II", b"MM") else _decode_picture(source)
+
+
+def embedded_depth(picture: Raster) -> tuple[Raster, str] | None:
+    """The depth inside a picture's file, and whether near is low or high in it."""
+    label = f"the depth inside {picture.label}"
+    with _explaining_damage(label):
+        found = heif.read_depth(label, picture.content) if heif.is_heif(picture.content) else None
+    return (_raster(label, found[0], content=picture.content), found[1]) if found else None
+
+
+@contextlib.contextmanager
+def _explaining_damage(label: str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:  # from a JPEG's header
         limit = min(MAX_PIXELS, Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
         raise InputError(f"{label} is too large. Shrink it to {limit // 10**6} megapixels.") from error
     except Exception as error:  # each decoder has its own exceptions for a broken file
-        raise InputError(f"{label} is truncated or damaged ({error}). Copy or save it again.") from error
+        raise InputError(f"{label} is truncated or damaged ({str(error).strip()}). Copy or save it again.") from error
 
 
 def read_file(file: File) -> Encoded:
@@ -130,7 +163,7 @@ def _decode_picture(file: Encoded) -> Raster:
     if file.content[:2] not in _PILLOW_FORMATS:
         raise InputError(f"{file.label} is not in a format that can be read. Save it as {FORMATS}.")
     image = _PILLOW_FORMATS[file.content[:2]](io.BytesIO(file.content))
-    _refuse_huge(file.label, image.height, image.width)
+    refuse_huge(file.label, image.height, image.width)
     if image.format == "PNG" and file.content[24] == 16:
         pixels = _opencv_pixels(file)
         if _has_late_chunks(file.content):
@@ -186,7 +219,7 @@ def _decode_tiff(file: Encoded) -> Raster:
     stream.seek(tags.next)
     tags.load(stream)
     height, width, channels = tags[tag.ImageLength], tags[tag.ImageWidth], tags.get(tag.SamplesPerPixel, 1)
-    _refuse_huge(file.label, height, width)
+    refuse_huge(file.label, height, width)
     bits, number_format = (tags.get(each, [1])[0] for each in (tag.BitsPerSample, tag.SampleFormat))
     # OpenCV scrambles deep channels that are stored as planes, and cuts deep grey with alpha to 8 bits.
     is_interleaved = channels in (3, 4) and tags.get(tag.PlanarConfiguration, 1) == 1
@@ -200,13 +233,6 @@ def _decode_tiff(file: Encoded) -> Raster:
         pixels = _pillow_pixels(TiffImagePlugin.TiffImageFile(io.BytesIO(file.content)))
     orientation, profile = _valid_orientation(tags.get(tag.Orientation)), rgb_profile(tags.get(tag.InterColorProfile))
     return _raster(file.label, ~pixels if is_negative else pixels, orientation, file.content, profile)
-
-
-def _decode_npy(file: Encoded) -> np.ndarray:
-    try:
-        return np.load(io.BytesIO(file.content), allow_pickle=False)
-    except ValueError as error:
-        raise InputError(f"{file.label} is truncated, or is not a plain array of numbers. Save it again.") from error
 
 
 def _pillow_pixels(image: Image.Image) -> np.ndarray:
@@ -232,13 +258,6 @@ def _valid_orientation(tag: object) -> int:
     return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
 
 
-def _refuse_huge(label: str, height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise InputError(
-            f"{label} is {width} x {height}, past the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it."
-        )
-
-
 def _raster(label: str, array: np.ndarray, orientation: int = 1, content: bytes = b"", profile: bytes = b"") -> Raster:
     if array.ndim == 3 and array.shape[0] == 1 and array.shape[2] > 4:
         array = array[0]
@@ -246,7 +265,7 @@ def _raster(label: str, array: np.ndarray, orientation: int = 1, content: bytes 
         raise InputError(f"{label} has shape {array.shape}. Give [height, width] or [height, width, 1 to 4 channels].")
     if array.dtype.kind not in "buif" and array.dtype.name != "bfloat16":
         raise InputError(f"{label} holds {array.dtype}. Give integers or floats.")
-    _refuse_huge(label, *array.shape[:2])
+    refuse_huge(label, *array.shape[:2])
     if np.ma.is_masked(array):
         array = np.ma.filled(array.astype(np.float64), np.nan)
     if array.dtype == bool:

@@ -1,5 +1,6 @@
 """The one path from a picture and its depth, as files or arrays, to the network's input."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from dqpfp_jax.errors import InputError, setting
 from dqpfp_jax.io.alignment import find_turn
 from dqpfp_jax.io.decoding import Raster, Source, decode, turn
 from dqpfp_jax.io.depth import clean_depth, scale_depth
-from dqpfp_jax.io.holes import send_background_far
-from dqpfp_jax.io.pixels import is_coloured, resize, small_grey, to_8_bits
+from dqpfp_jax.io.holes import Region, send_background_far
+from dqpfp_jax.io.pixels import Window, as_rgb, is_coloured, resize, small_grey, to_8_bits
 from dqpfp_jax.io.scrambling import refuse_scrambled
 
 CHOICES = {"near": ("auto", "low", "high"), "zero": ("auto", "hole", "value"), "aspect": ("match", "stretch")}
@@ -46,6 +47,14 @@ class DepthOptions:
         return by_name
 
 
+class UprightDepth(NamedTuple):
+    """Clean depth that lies over its picture, at its own resolution."""
+
+    values: NDArray[np.float32]  # in the file's unit, with holes filled
+    holes: Region
+    near: str
+
+
 class Inputs(NamedTuple):
     rgb: NDArray[np.uint8]  # [size, size, 3]
     depth: NDArray[np.uint16]  # [size, size], scaled to the whole range, near high
@@ -60,30 +69,50 @@ def read_inputs(rgb: Source, depth: Source, *, size: int, options: DepthOptions)
 def prepare_inputs(
     picture: Raster, depth: Raster, *, size: int, options: DepthOptions, far_background: bool = True
 ) -> tuple[Inputs, float]:
-    """The network's input from decoded pixels, and the share of the depth that was holes.
+    """The network's input from decoded pixels, and the share of the depth that was holes."""
+    upright = upright_depth(picture, depth, options, far_background=far_background)
+    return scaled_inputs(picture, upright, size=size), np.count_nonzero(upright.holes) / upright.holes.size
 
-    Without `far_background` every hole takes the nearest value, which does not depend on `near`.
-    """
-    _refuse_mistaken_depth(picture, depth)
+
+def upright_depth(
+    picture: Raster, depth: Raster, options: DepthOptions, *, far_background: bool = True
+) -> UprightDepth:
+    """Without `far_background` every hole takes the nearest value, which does not depend on `near`."""
+    refuse_mistaken_depth(picture, depth)
     if options.near not in ("low", "high"):
         raise InputError(
             f"say whether near is low or high in this depth: {setting('near', 'low')} or {setting('near', 'high')}. "
             + HOW_TO_CHOOSE_NEAR
         )
     clean = clean_depth(depth, near=options.near, zero=options.zero)
-    rgb = resize(to_8_bits(picture.pixels, picture.label), size)
     orientation = find_turn(picture, depth, clean.values, aspect=options.aspect)
     values, holes, too_far = (turn(plane, orientation) for plane in clean)
     if far_background:
         send_background_far(values, holes, too_far, near=options.near)
-    if rgb.ndim == 2:
-        rgb = np.dstack([rgb] * 3)
-    return Inputs(rgb, scale_depth(values, size=size, near=options.near), picture.shape), np.count_nonzero(
-        holes
-    ) / holes.size
+    return UprightDepth(values, holes, options.near)
 
 
-def _refuse_mistaken_depth(picture: Raster, depth: Raster) -> None:
+def scaled_inputs(picture: Raster, depth: UprightDepth | None, *, size: int, window: Window | None = None) -> Inputs:
+    """For the whole picture, or for a window of it. No depth is flat depth, as in training."""
+    pixels = to_8_bits(picture.pixels, picture.label)[window or ...]
+    rgb = as_rgb(resize(pixels, size))
+    if depth is None:
+        return Inputs(rgb, np.zeros((size, size), np.uint16), pixels.shape[:2])
+    values = _within(depth.values, window, picture.shape) if window else depth.values
+    return Inputs(rgb, scale_depth(values, size=size, near=depth.near), pixels.shape[:2])
+
+
+def _within(values: NDArray[np.float32], window: Window, shape: tuple[int, int]) -> NDArray[np.float32]:
+    """The part of the depth under a window of the picture, whose sides may fall between the depth's pixels."""
+    places = []
+    for part, own, pictures in zip(window, values.shape, shape, strict=True):
+        count = math.ceil((part.stop - part.start) * own / pictures)
+        centres = part.start + (np.arange(count) + 0.5) * (part.stop - part.start) / count
+        places.append((centres * own / pictures).astype(np.intp))
+    return values[np.ix_(*places)]
+
+
+def refuse_mistaken_depth(picture: Raster, depth: Raster) -> None:
     swapped = f"the picture and the depth look swapped: {picture.label} is grey, and {depth.label}"
     if is_coloured(depth.pixels):
         if not is_coloured(picture.pixels):

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.io.decoding import Raster, Source, decode
+from dqpfp_jax.io.heif import is_heif
 from dqpfp_jax.io.pixels import frame, is_coloured, sample, to_8_bits
 
 FOREGROUND_ABOVE = 128
@@ -54,7 +55,11 @@ def _grey(raster: Raster) -> NDArray[np.uint8]:
         return np.array(pixels, order="C")
     grey: np.ndarray = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     is_plain_file = raster.content and raster.orientation == 1 and raster.pixels.dtype == np.uint8
-    if is_plain_file and not np.array_equal(pixels, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)):
+    if (
+        is_plain_file
+        and not is_heif(raster.content)
+        and not np.array_equal(pixels, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB))
+    ):
         # Published scores come from OpenCV's grey decoders, which round unequal channels in ways of their own.
         return np.asarray(cv2.imdecode(np.frombuffer(raster.content, np.uint8), cv2.IMREAD_GRAYSCALE))
     return grey

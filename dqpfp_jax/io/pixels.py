@@ -10,6 +10,8 @@ from dqpfp_jax.errors import InputError
 
 SENSOR_BITS = (10, 12, 14)
 
+Window = tuple[slice, slice]  # rows and columns
+
 
 def to_8_bits(pixels: np.ndarray, label: str, *, least_peak: float = 0) -> NDArray[np.uint8]:
     """Takes 8 bits, 10 to 16 bits held in 16, floats in 0..1, or 0..255 in any wider type.
@@ -34,6 +36,10 @@ def _bits_in_use(pixels: np.ndarray, peak: int, least_peak: float) -> int:
     some = np.append(sample(pixels), peak)
     is_widened = not (some % 257).any() or not (some % 256).any()  # from 8 bits to all 16, however dark it is
     return 16 if is_widened else bits
+
+
+def as_rgb(pixels: np.ndarray) -> np.ndarray:
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels)
 
 
 def is_coloured(pixels: np.ndarray) -> bool:
@@ -64,6 +70,13 @@ def resize(pixels: np.ndarray, size: int) -> np.ndarray:
     height, width = pixels.shape[:2]
     pixels = cv2.resize(pixels, (min(width, size), min(height, size)), interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, (size, size), interpolation=cv2.INTER_LINEAR)
+
+
+def shrunk(pixels: np.ndarray, most_pixels: float, interpolation: int = cv2.INTER_AREA) -> np.ndarray:
+    """In its own proportions, and as it is if it is small enough."""
+    scale = math.sqrt(most_pixels / (pixels.shape[0] * pixels.shape[1]))
+    size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
+    return pixels if scale >= 1 else cv2.resize(pixels, size, interpolation=interpolation)
 
 
 def small_grey(pixels: np.ndarray, size: int) -> NDArray[np.float32]:

@@ -1,87 +1,99 @@
-"""The PNG files of `dqpfp predict`. All files of one stem come from one run."""
+"""The folder that `dqpfp predict` writes. All files of one stem come from one run."""
 
+import contextlib
 import getpass
+import json
 import os
 import tempfile
 import threading
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from filelock import FileLock
 
-from dqpfp_jax.datasets.finding.folder_roles import role_folders
+from dqpfp_jax.datasets.finding.folder_roles import masks_beside
 from dqpfp_jax.datasets.finding.pairing import Pair
 from dqpfp_jax.errors import InputError, setting
-from dqpfp_jax.io.decoding import Raster
-from dqpfp_jax.predict.maps import to_grey_levels
-from dqpfp_jax.predict.views import VIEWS
-from dqpfp_jax.runtime.files import digest_of, sha256
+from dqpfp_jax.predict.prediction import Prediction
+from dqpfp_jax.predict.views import MAP, VIEWS, Style, has_cloud
+from dqpfp_jax.runtime.files import digest_of, file_sha256
 from dqpfp_jax.runtime.guard import Guard
-from dqpfp_jax.runtime.seals import PNG_HEADER_BYTES, Seal, is_unedited, png_chunk, read_seal, sealed
+from dqpfp_jax.runtime.seals import PNG_HEADER_BYTES, Seal, png_chunk
+
+NOTES = ".dqpfp"
+PICTURE_SUFFIXES = dict.fromkeys(VIEWS, ".png") | {"objects": ".json", "clouds": ".ply"}
 
 
 class Outputs:
     """A map goes to `folder/<stem>.png`, and each view to a folder inside, where no scorer takes it for a map."""
 
-    def __init__(self, folder: Path, views: Sequence[str], threshold: float, guard: Guard, run: Seal) -> None:
-        """`run` has the weights and settings that every file is sealed with."""
-        if folder.is_file() or (folder.suffix.lower() == ".png" and not folder.exists()):
-            raise InputError(f"{setting('out')} is the folder that gets <stem>.png, and cannot be the file {folder}")
-        self._folder, self._views, self._threshold, self._guard, self._run = folder, views, threshold, guard, run
-        # Several runs may share the folder, so they take turns, a stem at a time. The lock leaves no file among maps.
+    def __init__(
+        self, folder: Path, views: Sequence[str], style: Style, run: Seal, inputs: Sequence[Path], *, overwrite: bool
+    ) -> None:
+        """`run` has the weights and settings that every file is sealed with. `inputs` begins with the pictures."""
+        if folder.is_file() or (folder.suffix.lower() in (".png", ".mp4") and not folder.exists()):
+            raise InputError(f"{setting('out')} is the folder that gets the results, and cannot be the file {folder}")
+        self.folder, self.views, self.style, self._run = folder, [MAP, *views], style, run
+        # A dataset's masks are no input of a prediction, but they cannot be made again.
+        truth = masks_beside(inputs[0]) if folder.is_dir() else []
+        self.guard = Guard(inputs, overwrite=overwrite, ground_truth=truth, notes=folder / NOTES)
         name = f"dqpfp-{digest_of([os.path.realpath(folder), getpass.getuser()])}.lock"
         self._other_runs = FileLock(Path(tempfile.gettempdir(), name), poll_interval=0.002)
         self._other_threads = threading.Lock()
 
-    @property
-    def folders(self) -> list[Path]:
-        return [self._folder, *(self._folder / view for view in self._views)]
-
     def check(self, pair: Pair) -> None:
         """Raises if a file of this pair may not be written."""
-        is_new = not any(self._file(view, pair[0]).exists() for view in ("", *VIEWS))
-        self._checked_views(pair[0], self._run if is_new else self._seal(pair))
+        files = self.files(pair[0], PICTURE_SUFFIXES)
+        self.checked_views(files, self.seal(pair[1:]) if any(map(Path.exists, files.values())) else self._run)
 
-    def refuse_ground_truth(self, pictures: Path, pairs: Sequence[Pair]) -> None:
-        """A dataset's masks are no input of a prediction, but they cannot be made again."""
-        taken = [folder for folder in self.folders if folder.is_dir()]
-        roles = role_folders(pictures.resolve().parent) if taken and pictures.is_dir() else {}
-        for masks in (folder for folder, role in roles.items() if role == "masks" and any(map(folder.samefile, taken))):
-            files = (masks / f"{stem}.png" for stem, *_ in pairs)
-            if any(file.is_file() and not read_seal(file.read_bytes()) for file in files):
-                raise InputError(f"{masks} holds the masks of these pictures, which are kept. Write somewhere else.")
-
-    def write(self, pair: Pair, picture: Raster, probabilities: np.ndarray) -> None:
-        stem, seal, grey = pair[0], self._seal(pair), to_grey_levels(probabilities)
+    def write(self, pair: Pair, prediction: Prediction) -> None:
+        files, seal = self.files(pair[0], PICTURE_SUFFIXES), self.seal(pair[1:])
 
         def encoded(view: str) -> bytes:
-            return sealed(_png(VIEWS[view](picture, grey, self._threshold) if view else grey, picture.profile), seal)
+            return _encoded(VIEWS[view](prediction, self.style), prediction.frame.picture.profile)
 
-        contents = {view: encoded(view) for view in ("", *self._views)}
-        with self._other_threads, self._other_runs:
-            for view in self._checked_views(stem, seal):
-                self._guard.write(self._file(view, stem), contents.get(view) or encoded(view))
+        contents = {view: encoded(view) for view in self.views}
+        with self.turn():
+            for view in self.checked_views(files, seal):
+                if view == "clouds" and not has_cloud(prediction):
+                    self.guard.remove(files[view])
+                else:
+                    self.guard.write(files[view], contents.get(view) or encoded(view), seal=seal)
 
-    def _checked_views(self, stem: str, seal: Seal) -> list[str]:
+    def files(self, stem: str, suffixes: dict[str, str]) -> dict[str, Path]:
+        return {view: self.folder / view / f"{stem}{suffix}" for view, suffix in suffixes.items()}
+
+    def checked_views(self, files: dict[str, Path], seal: Seal) -> list[str]:
         """The map, the views that were asked for, and those that another run left, which would no longer match."""
-        others = {view: self._file(view, stem) for view in VIEWS if view not in self._views}
-        contents = {view: file.read_bytes() for view, file in others.items() if file.is_file()}
-        stale = [view for view, content in contents.items() if read_seal(content) != seal and is_unedited(content)]
-        for view in (views := ["", *self._views, *stale]):
-            self._guard.check(self._file(view, stem), seal=seal)
+        others = {
+            view: self.guard.origin(file) for view, file in files.items() if view not in self.views and file.is_file()
+        }
+        stale = [view for view, (old_seal, is_unedited) in others.items() if old_seal != seal and is_unedited]
+        for view in (views := [*self.views, *stale]):
+            self.guard.check(files[view], seal=seal)
         return views
 
-    def _file(self, view: str, stem: str) -> Path:
-        return self._folder / view / f"{stem}.png"
-
-    def _seal(self, pair: Pair) -> Seal:
-        files = pair[1:]
-        contents = [sha256(file.read_bytes()) for file in files if os.access(file, os.R_OK)]
+    def seal(self, inputs: Iterable[Path | None]) -> Seal:
+        files = list(filter(None, inputs))
+        contents = [file_sha256(file) for file in files if os.access(file, os.R_OK)]
         paths = [os.path.realpath(file) for file in files]
         return self._run._replace(input_paths=digest_of(paths), input_contents=digest_of(contents))
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Several runs may share the folder, so they take turns, a stem at a time. The lock is kept elsewhere."""
+        with self._other_threads, self._other_runs:
+            yield
+
+
+def _encoded(view: Any, colour_profile: bytes) -> bytes:
+    if isinstance(view, np.ndarray):
+        return _png(view, colour_profile)
+    return view if isinstance(view, bytes) else ("[" + ",\n ".join(map(json.dumps, view)) + "]\n").encode()
 
 
 def _png(pixels: np.ndarray, colour_profile: bytes) -> bytes:

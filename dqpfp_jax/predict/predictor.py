@@ -1,23 +1,29 @@
-"""`Predictor`: paths, arrays or Pillow images in, and probabilities out."""
+"""`Predictor`: paths, arrays or Pillow images in, and maps, cut-outs or objects out."""
 
-import dataclasses
 import functools
 import os
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dqpfp_jax.datasets.finding.recordings import depth_frames, with_depth
 from dqpfp_jax.errors import InputError, setting
-from dqpfp_jax.io.decoding import Raster, Source, decode
-from dqpfp_jax.io.depth import likely_near
-from dqpfp_jax.io.inputs import CHOICES, HOW_TO_CHOOSE_NEAR, DepthOptions, prepare_inputs
+from dqpfp_jax.io.cameras import Camera
+from dqpfp_jax.io.decoding import Source, decode
+from dqpfp_jax.io.frames import lay_out
+from dqpfp_jax.io.inputs import CHOICES, HOW_TO_CHOOSE_NEAR, DepthOptions, Inputs, scaled_inputs
+from dqpfp_jax.io.video import Video
 from dqpfp_jax.models.networks import OwnClasses, classes_in, own_classes
 from dqpfp_jax.predict.compiling import compiled
-from dqpfp_jax.predict.maps import to_probabilities
+from dqpfp_jax.predict.cutouts.backgrounds import TRANSPARENT, Background
+from dqpfp_jax.predict.objects.measuring import SalientObject
+from dqpfp_jax.predict.prediction import Prediction
+from dqpfp_jax.predict.recordings.streaming import in_order, own_copy, raising
 from dqpfp_jax.process import take_memory_as_needed
+from dqpfp_jax.runtime.paths import UserPath, local_path
 from dqpfp_jax.runtime.threads import map_in_threads
 from dqpfp_jax.weights import STARTER, Weights, load_weights
 from dqpfp_jax.weights.code import network_code_changed
@@ -25,6 +31,12 @@ from dqpfp_jax.weights.file import require_fit
 
 Map = NDArray[np.float32]
 _first_process = functools.cache(os.getpid)  # A forked process inherits the answer.
+
+
+class DepthKeywords(TypedDict, total=False):
+    zero: str
+    aspect: str
+    camera: Camera | None
 
 
 class Predictor:
@@ -73,66 +85,134 @@ class Predictor:
 
     @overload
     def __call__(
-        self, rgb: Source, depth: Source, near: str | None = None, *, zero: str = "auto", aspect: str = "match"
+        self, rgb: Source, depth: Source | None = None, near: str | None = None, **options: Unpack[DepthKeywords]
     ) -> Map: ...
 
     @overload
     def __call__(
         self,
         rgb: list | tuple,
-        depth: list | tuple,
+        depth: list | tuple | None = None,
         near: str | None = None,
-        *,
-        zero: str = "auto",
-        aspect: str = "match",
+        **options: Unpack[DepthKeywords],
     ) -> list[Map]: ...
 
     def __call__(
-        self, rgb: Any, depth: Any, near: str | None = None, *, zero: str = "auto", aspect: str = "match"
+        self, rgb: Any, depth: Any = None, near: str | None = None, **options: Unpack[DepthKeywords]
     ) -> Map | list[Map]:
         """Probabilities at the picture's size. Two lists give a list of maps, and [N, H, W, 3] gives [N, H, W].
 
         `near` is "low" for a sensor's distances and "high" for disparity. docs/formats.md explains `zero` and `aspect`.
+        Without `depth`, that inside a HEIC is used, or else none.
         """
-        options = self.depth_options(near, zero, aspect)
+        predict = self.prepared(near, **options)
         if isinstance(rgb, list | tuple):
-            return self._batch(rgb, depth, options)
+            return _batch(predict, rgb, depth)
         if getattr(rgb, "ndim", 0) == 4:
-            return np.array(self._batch(rgb, depth, options), np.float32).reshape(rgb.shape[:3])
-        return self.on_rasters(decode(rgb, "picture"), decode(depth, "depth"), options)
+            return np.array(_batch(predict, rgb, depth), np.float32).reshape(rgb.shape[:3])
+        return predict(rgb, depth).probabilities()
 
-    def depth_options(self, near: str | None, zero: str, aspect: str) -> DepthOptions:
-        """Checks a call's options."""
-        near = "auto" if near is None else near
-        if near == "auto" and not self.weights.takes_either_polarity:
+    def cutout(
+        self,
+        rgb: Source,
+        depth: Source | None = None,
+        near: str | None = None,
+        *,
+        background: Background = TRANSPARENT,
+        threshold: float = 0.5,
+        **options: Unpack[DepthKeywords],
+    ) -> NDArray[np.uint8]:
+        """The object at the picture's size: RGBA, or RGB on a `background` that is "blur" or a colour."""
+        return self.prepared(near, **options)(rgb, depth).cutout(threshold, background)
+
+    def objects(
+        self,
+        rgb: Source,
+        depth: Source | None = None,
+        near: str | None = None,
+        *,
+        threshold: float = 0.5,
+        **options: Unpack[DepthKeywords],
+    ) -> list[SalientObject]:
+        """What stands out, the largest first. A `camera` with intrinsics adds each object's place, size and points."""
+        return self.prepared(near, **options)(rgb, depth).objects(threshold)
+
+    def stream(
+        self,
+        frames: Iterable[Source | tuple[Source, Source | None]] | UserPath,
+        depth: UserPath | None = None,
+        near: str | None = None,
+        *,
+        steady: bool = False,
+        ahead: int | None = None,
+        **options: Unpack[DepthKeywords],
+    ) -> Iterator[Map]:
+        """A map for each picture, or pair of picture and depth, in order. Or for a video file, with a `depth` folder.
+
+        `steady` evens the maps out over past frames. To keep the cores busy, `ahead` frames are taken beyond the one
+        that is yielded, by default two for each core. With 0, a live camera's map comes before its next frame is read.
+        """
+        predict = self.prepared(near, **options)
+        pairs: Iterable[tuple[Any, Any]]
+        if isinstance(frames, str | os.PathLike):
+            video = Video(local_path(frames))
+            depths = [] if depth is None else depth_frames(video, local_path(depth))
+            pairs = ((frame.picture, file) for frame, file in with_depth(video, depths))
+        elif depth is None:
+            pairs = map(own_copy, frames)
+        else:
+            raise InputError("a folder of depth goes with a video file. Give other frames as (picture, depth) pairs.")
+        maps = in_order(lambda pair: predict(*pair), lambda _, each: each.probabilities(), pairs, steady, ahead)
+        return raising(maps)
+
+    def prepared(
+        self, near: str | None = None, *, zero: str = "auto", aspect: str = "match", camera: Camera | None = None
+    ) -> Callable[[Any, Any], Prediction]:
+        """Checks a call's options, and gives the function from a picture and its depth to their `Prediction`."""
+        if near is not None and near not in CHOICES["near"]:
+            raise InputError(f"near must be 'low' or 'high', not {near!r}")
+        if not isinstance(camera, Camera | None):
+            raise InputError(f"camera must be a dqpfp_jax.Camera, not {type(camera).__name__}")
+        return functools.partial(self._predict, DepthOptions(near or "auto", zero, aspect), camera or Camera())
+
+    def require_polarity(self, near: str | None, camera: Camera) -> None:
+        """For depth that does not say which way it runs. Only distances have a unit, or can be registered."""
+        is_known = near in ("low", "high") or camera.depth_unit or camera.depth_intrinsics
+        if not (is_known or self.weights.takes_either_polarity):
             raise InputError(
                 f"these weights need to know whether near is low or high: {setting('near', 'low')} or"
                 f" {setting('near', 'high')}. {HOW_TO_CHOOSE_NEAR}"
             )
-        if near not in CHOICES["near"]:
-            raise InputError(f"near must be 'low' or 'high', not {near!r}")
-        return DepthOptions(near, zero, aspect)
 
-    def on_rasters(self, picture: Raster, depth: Raster, options: DepthOptions) -> Map:
-        """One map, for a caller that has decoded the pair itself."""
-        if options.near == "auto":
-            options = dataclasses.replace(options, near=likely_near(depth))
-        inputs, _ = prepare_inputs(picture, depth, size=self.weights.image_size, options=options)
-        logits = self._network()(inputs.rgb[None], inputs.depth[None])
-        return to_probabilities(np.asarray(logits)[0], inputs.shape)
-
-    def _batch(self, pictures: Sequence, depths: Any, options: DepthOptions) -> list[Map]:
-        """Pictures go through the network singly, several at a time, so a map does not depend on its batch."""
-        is_batch = isinstance(depths, list | tuple) or getattr(depths, "ndim", 0) >= 3
-        if not is_batch or len(depths) != len(pictures):
+    def _predict(self, options: DepthOptions, camera: Camera, rgb: Source, depth: Source | None) -> Prediction:
+        if depth is not None:
+            self.require_polarity(options.near, camera)
+        frame = lay_out(decode(rgb, "picture"), None if depth is None else decode(depth, "depth"), options, camera)
+        if frame.depth is None and not self.weights.takes_no_depth:
             raise InputError(
-                f"a batch needs one depth map for each of its {len(pictures)} pictures, in a list or as [N, H, W]"
+                f"{frame.picture.label} has no depth, and these weights were not trained to do without. Give its"
+                " depth, or use the starter weights."
             )
+        inputs = scaled_inputs(frame.picture, frame.depth, size=self.weights.image_size)
+        return Prediction(frame, inputs, self._run(inputs), self._run)
 
-        def predict(index: int) -> Map:
-            try:
-                return self.on_rasters(decode(pictures[index], "picture"), decode(depths[index], "depth"), options)
-            except InputError as error:
-                raise InputError(f"at index {index} of the batch, {error}") from error
+    def _run(self, inputs: Inputs) -> NDArray[np.float32]:
+        return np.asarray(self._network()(inputs.rgb[None], inputs.depth[None]))[0]
 
-        return list(map_in_threads(predict, range(len(pictures))))
+
+def _batch(predict: Callable[[Any, Any], Prediction], pictures: Sequence, depths: Any) -> list[Map]:
+    """Pictures go through the network singly, several at a time, so a map does not depend on its batch."""
+    depths = [None] * len(pictures) if depths is None else depths
+    is_batch = isinstance(depths, list | tuple) or getattr(depths, "ndim", 0) >= 3
+    if not is_batch or len(depths) != len(pictures):
+        raise InputError(
+            f"a batch needs one depth map for each of its {len(pictures)} pictures, in a list or as [N, H, W]"
+        )
+
+    def one(index: int) -> Map:
+        try:
+            return predict(pictures[index], depths[index]).probabilities()
+        except InputError as error:
+            raise InputError(f"at index {index} of the batch, {error}") from error
+
+    return list(map_in_threads(one, range(len(pictures))))

@@ -8,12 +8,14 @@ import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from etils import epath
 
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.runtime.paths import UserPath, is_in_bucket
+
+AnyPath = TypeVar("AnyPath", Path, epath.Path)
 
 
 def write_atomically(path: UserPath, content: bytes, *, durable: bool = False) -> None:
@@ -22,13 +24,19 @@ def write_atomically(path: UserPath, content: bytes, *, durable: bool = False) -
     if is_in_bucket(file):  # An object appears whole or not at all.
         file.write_bytes(content)
         return
+    with partial_beside(file) as partial, naming_in_errors(file):
+        partial.write_bytes(content)
+        if durable:
+            wait_for_disk(partial)
+        partial.replace(file)
+
+
+@contextlib.contextmanager
+def partial_beside(file: AnyPath) -> Iterator[AnyPath]:
+    """A hidden name under which to write the file. Whatever is left there at the end is removed."""
     partial = file.with_name(f".{secrets.token_hex(8)}.partial")  # Another process may be writing the same file.
     try:
-        with naming_in_errors(file):
-            partial.write_bytes(content)
-            if durable:
-                wait_for_disk(partial)
-            partial.replace(file)
+        yield partial
     finally:
         partial.unlink(missing_ok=True)
 
@@ -55,7 +63,7 @@ def wait_for_disk(file: epath.Path) -> None:
 
 
 @contextlib.contextmanager
-def naming_in_errors(file: epath.Path) -> Iterator[None]:
+def naming_in_errors(file: os.PathLike) -> Iterator[None]:
     """Python's error for a full disk does not say which, and a temporary name would tell the user nothing."""
     try:
         yield
@@ -65,6 +73,12 @@ def naming_in_errors(file: epath.Path) -> Iterator[None]:
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def file_sha256(file: Path) -> str:
+    """Of a file of any length."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def digest_of(value: object) -> str:

@@ -33,9 +33,12 @@ class Seal(NamedTuple):
 
 def sealed(picture: bytes, seal: Seal) -> bytes:
     """A PNG with a text chunk after its header, or a JPEG with a comment after its first segment."""
-    note = f"dqpfp-jax {json.dumps(seal._asdict() | {'digest': sha256(picture)[:32]})}".encode()
-    at, segment = _segment(picture, note)
+    at, segment = _segment(picture, note_of(seal, sha256(picture)))
     return picture[:at] + segment + picture[at:]
+
+
+def note_of(seal: Seal, digest: str) -> bytes:
+    return f"dqpfp-jax {json.dumps(seal._asdict() | {'digest': digest[:32]})}".encode()
 
 
 def read_seal(content: bytes) -> Seal | None:

@@ -28,7 +28,7 @@ def map_in_threads(
     try:
         for item in items:
             pending.append(pool.submit(contextvars.copy_context().run, function, item))
-            if len(pending) > (ahead or 2 * threads):
+            if len(pending) > (2 * threads if ahead is None else ahead):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

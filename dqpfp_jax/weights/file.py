@@ -69,6 +69,11 @@ class Weights:
         return self.training.get("config", {}).get("degrade", {}).get("inversion") == 0.5
 
     @property
+    def takes_no_depth(self) -> bool:
+        """Whether these weights or their ancestors were trained on flat depth too, which stands for none."""
+        return any(each.get("config", {}).get("degrade", {}).get("none") for each in self.history)
+
+    @property
     def progress(self) -> str:
         return progress_of(self.training)
 

@@ -46,6 +46,12 @@ def role_folders(folder: Path) -> dict[Path, str]:
     return dict(sorted((plain | longer).items()))
 
 
+def masks_beside(pictures: Path) -> list[Path]:
+    """The ground truth of the dataset that a folder of pictures belongs to."""
+    roles = role_folders(pictures.resolve().parent) if pictures.is_dir() else {}
+    return [folder for folder, role in roles.items() if role == "masks"]
+
+
 def subfolders(folder: Path) -> list[Path]:
     return [Path(entry) for entry in visible_entries(folder) if entry.is_dir() and entry.name != "lost+found"]
 

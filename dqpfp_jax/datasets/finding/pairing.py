@@ -8,12 +8,13 @@ from dqpfp_jax.datasets.finding.matching import Files, match_frames
 from dqpfp_jax.datasets.finding.stems import ROLE_WORDS, loose_stem, role_among, words_of
 from dqpfp_jax.errors import InputError, refuse
 
-READABLE = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".npy", ".pgm", ".ppm", ".pfm"}
+READABLE = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pfm"}
+READABLE |= {".heic", ".heif", ".hif", ".exr", ".npy", ".npz"}
 # Listed all the same, so that they are refused by name and not passed over.
-UNREADABLE = {".heic", ".heif", ".avif", ".jxl", ".gif", ".exr", ".dng"}
+UNREADABLE = {".avif", ".jxl", ".gif", ".dng"}
 IMAGE_SUFFIXES = READABLE | UNREADABLE
 
-Pair = tuple[str, Path, Path]  # stem, picture and depth
+Pair = tuple[str, Path, Path | None]  # stem, picture and depth
 
 
 def list_images(folder: str | os.PathLike) -> dict[str, Path]:
@@ -25,17 +26,20 @@ def list_images(folder: str | os.PathLike) -> dict[str, Path]:
 
 def pair_inputs(
     rgb: Path,
-    depth: Path,
+    depth: Path | None,
     report: Callable[[list[str]], None] = refuse,
     explain: Callable[[str], None] = lambda _: None,
 ) -> list[Pair]:
-    """The pairs in two files or two folders.
+    """The pairs in two files or two folders. Without `depth`, pictures stand alone, unless it lies among them.
 
     `report` is told of the files that belong to none, and `explain` gets a sentence on how two folders were paired.
     """
-    for path in (rgb, depth):
-        if not path.exists():
-            raise InputError(f"{path} does not exist")
+    for path in filter(None, (rgb, depth)):
+        if not (path.is_file() or path.is_dir()):
+            raise InputError(f"{path} is not a file with an end" if path.exists() else f"{path} does not exist")
+    if depth is None and not (rgb.is_dir() and _holds_pairs(rgb)):
+        return _alone(rgb, report)
+    depth = depth or rgb
     if rgb.is_dir() != depth.is_dir():
         raise InputError(f"give two files or two folders, not one of each: {rgb} and {depth}")
     if not rgb.is_dir():
@@ -50,8 +54,22 @@ def pair_inputs(
     if partners:
         explain(f"Paired {rule}.")
     doubtful = {paths[0] for folder in (rgb, depth) for paths in _by_stem(folder).values() if len(paths) > 1}
-    pairs = [(stem, path, partners[stem]) for stem, path in pictures.items() if stem in partners]
+    pairs: list[Pair] = [(stem, path, partners[stem]) for stem, path in pictures.items() if stem in partners]
     return [pair for pair in pairs if doubtful.isdisjoint(pair[1:])]
+
+
+def _holds_pairs(folder: Path) -> bool:
+    pictures, depths, _ = divide_by_role(scan_images(folder)[0])
+    return bool(pictures and depths and match_frames(pictures, depths, "depth", by_time=True).partners)
+
+
+def _alone(rgb: Path, report: Callable[[list[str]], None]) -> list[Pair]:
+    if not rgb.is_dir():
+        return [(rgb.stem, rgb, None)]
+    if not (groups := _by_stem(rgb)):
+        raise InputError(f"{rgb} holds no pictures")
+    report(scan_images(rgb)[1])
+    return [(stem, paths[0], None) for stem, paths in groups.items() if len(paths) == 1]
 
 
 def divide_by_role(files: Files) -> tuple[Files, Files, Files]:

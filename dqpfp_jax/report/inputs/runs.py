@@ -44,7 +44,7 @@ class Run:
         if self.progress:
             self._digest = digest_of([weights.digest, repr(weights.network), weights.image_size])
         self.training = weights.training
-        self.saw_flat_depth = any(each.get("config", {}).get("degrade", {}).get("none") for each in weights.history)
+        self.saw_flat_depth = weights.takes_no_depth
         self.network, self.image_size = weights.network, weights.image_size
         self.on_generated_scenes = weights.on_generated_scenes
         self.trained_on: list[dict[str, Any]] = list(weights.training.get("datasets", []))

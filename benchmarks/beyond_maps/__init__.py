@@ -1,0 +1,1 @@
+"""How good cut-outs, steadied maps and objects are, for given weights."""

@@ -1,0 +1,36 @@
+"""The order of a recording's files, and a video's frames with their depth."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+
+from dqpfp_jax.datasets.finding.pairing import divide_by_role, list_images
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.io.video import Video, VideoFrame
+
+
+def time_order(stem: str) -> list[str | Decimal]:
+    """A key that puts frame_2 before frame_10, and 1.25 before 1.5."""
+    pieces = re.split(r"([0-9]+(?:\.[0-9]+)?)", stem.casefold())
+    return [Decimal(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def depth_frames(video: Video, folder: Path) -> list[Path]:
+    """A depth map for each frame. Only their order pairs them, so one too few or too many is refused."""
+    if not folder.is_dir():
+        raise InputError(f"a video's depth is a folder with a file for each frame, and {folder} is no folder")
+    files = list_images(folder)
+    files = divide_by_role(files)[1] or files
+    if len(files) != (count := video.count_frames()):
+        raise InputError(f"{video.file} has {count} frames and {folder} has {len(files)} depth maps. Give one each.")
+    return [files[stem] for stem in sorted(files, key=time_order)]
+
+
+def with_depth(video: Video, depths: list[Path]) -> Iterator[tuple[VideoFrame, Path | None]]:
+    """Takes `depth_frames`, or none."""
+    for frame, depth in itertools.zip_longest(video, depths):
+        if frame is None or (depths and depth is None):
+            raise InputError(f"{video.file} does not decode to the {len(depths)} frames that it lists. Save it again.")
+        yield frame, depth

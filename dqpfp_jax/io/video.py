@@ -1,0 +1,96 @@
+"""A video file's frames, upright and in order. A damaged or shortened file is refused where that shows."""
+
+import contextlib
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from dqpfp_jax.errors import InputError
+from dqpfp_jax.io.decoding import Raster, decode, turn
+from dqpfp_jax.io.limits import refuse_huge
+
+if TYPE_CHECKING:
+    import av
+
+SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
+MAX_FRAME_PIXELS = 36_000_000  # 8K
+# FFmpeg goes by content. Unchecked, a playlist under a video's name would have it read other files or the network.
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo"
+_ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}  # degrees anticlockwise, as EXIF's tags
+_USUAL_RATE = Fraction(25)
+_SLACK = 2.5  # frames by which a whole file may end before its stated length
+
+
+class VideoFrame(NamedTuple):
+    picture: Raster
+    time: Fraction  # seconds from the first frame
+
+
+class Video:
+    """Each iteration reads the file from its start, a frame at a time."""
+
+    def __init__(self, file: Path) -> None:
+        if not file.is_file():
+            raise InputError(f"{file} is not a file with an end" if file.exists() else f"{file} does not exist")
+        self.file = file
+        with self._opened() as (container, stream):
+            self.rate = stream.guessed_rate or _USUAL_RATE
+            self.time_base = stream.time_base or 1 / self.rate
+            self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+            self.colour_tags = stream.codec_context.color_primaries, stream.codec_context.color_trc
+            self._seconds = Fraction(container.duration or 0, 10**6)
+            self.stated_frames = stream.frames or round(self._seconds * self.rate) or None
+
+    def count_frames(self) -> int:
+        """Without decoding. The header may state none, or count frames that an edit hides."""
+        with self._opened() as (container, stream):
+            return sum(1 for packet in container.demux(stream) if packet.size and not packet.is_discard)
+
+    def __iter__(self) -> Iterator[VideoFrame]:
+        start, last, count = None, -1 / self.rate, 0
+        with self._opened() as (container, stream):
+            for count, frame in enumerate(self._frames(container, stream), 1):
+                time = None if frame.pts is None else frame.pts * self.time_base
+                start = time if start is None else start
+                is_in_order = time is not None and start is not None and time - start > last
+                last = time - start if is_in_order else last + 1 / self.rate  # type: ignore[operator]
+                orientation = _ORIENTATIONS.get(frame.rotation % 360, 1)
+                picture = decode(turn(frame.to_ndarray(format="rgb24"), orientation), "picture")
+                yield VideoFrame(picture._replace(label=f"frame {count} of {self.file}", orientation=orientation), last)
+            if not count:
+                raise EOFError("it has no frame")
+
+    def _frames(self, container: "av.container.InputContainer", stream: "av.VideoStream") -> Iterator["av.VideoFrame"]:
+        end = Fraction(0)
+        for packet in container.demux():  # of every stream, since the sound may be what lasts the longest
+            if (time := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = max(end, (time + (packet.duration or 0)) * packet.time_base)
+            if packet.stream_index == stream.index:
+                for frame in stream.decode(packet):
+                    if frame.is_corrupt:
+                        raise EOFError(f"the frame at {float(frame.time or 0):.2f} s is broken")
+                    yield frame
+        if end + _SLACK / self.rate < self._seconds:
+            raise EOFError(f"it ends at {float(end):.2f} s of {float(self._seconds):.2f}")
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[tuple["av.container.InputContainer", "av.VideoStream"]]:
+        import av  # Most runs meet no video, and need not wait for FFmpeg to load.
+
+        limits = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file", "max_pixels": str(MAX_FRAME_PIXELS)}
+        try:
+            with av.open(f"file:{self.file}", options=limits) as container:
+                stream = container.streams.best("video")
+                if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                    raise InputError(f"{self.file} holds no video that can be decoded. Save it as H.264 in MP4.")
+                refuse_huge(str(self.file), stream.height, stream.width, limit=MAX_FRAME_PIXELS)
+                stream.codec_context.options = {"max_pixels": limits["max_pixels"]}
+                yield container, stream
+        except (av.FFmpegError, EOFError) as error:
+            reason = getattr(error, "strerror", error)
+            raise InputError(f"{self.file} is truncated, damaged or no video ({reason}). Copy it again.") from error
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()

@@ -1,0 +1,1 @@
+"""Cut-outs at full resolution: the outline, its opacity and colour, and a new background."""

@@ -1,0 +1,1 @@
+"""The separate objects in a map, with their measures and their points."""

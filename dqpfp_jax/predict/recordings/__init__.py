@@ -1,0 +1,1 @@
+"""Frames in order: steady maps, and videos of them."""
