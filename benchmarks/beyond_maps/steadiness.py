@@ -17,7 +17,7 @@ from dqpfp_jax.predict.recordings.steadying import Steadier
 from dqpfp_jax.runtime.threads import map_in_threads
 
 KINECT = Intrinsics(570, 570, 320, 240)
-SPEEDS = (0.03, 0.08, 0.2)  # of the width, in each frame
+SPEEDS = (0.01, 0.03, 0.08, 0.2)  # of the width, in each frame
 
 
 def on_recording(predictor: Predictor, folder: Path, count: int) -> dict[str, str]:

@@ -82,10 +82,10 @@ class Video:
         try:
             with av.open(f"file:{self.file}", options=limits) as container:
                 stream = container.streams.best("video")
-                if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                if not isinstance(stream, av.VideoStream) or (codec := stream.codec_context) is None:
                     raise InputError(f"{self.file} holds no video that can be decoded. Save it as H.264 in MP4.")
-                refuse_huge(str(self.file), stream.height, stream.width, limit=MAX_FRAME_PIXELS)
-                stream.codec_context.options = {"max_pixels": limits["max_pixels"]}
+                refuse_huge(str(self.file), codec.height, codec.width, limit=MAX_FRAME_PIXELS)
+                codec.options = {"max_pixels": limits["max_pixels"]}
                 yield container, stream
         except (av.FFmpegError, EOFError) as error:
             reason = getattr(error, "strerror", error)

@@ -8,8 +8,9 @@ from dqpfp_jax.weights import load_weights
 
 @pytest.fixture(scope="package")
 def small_weights():
-    """The starter's variables on a small input, marked as trained on either polarity."""
-    return dataclasses.replace(load_weights(), image_size=64, training={"config": {"degrade": {"inversion": 0.5}}})
+    """The starter's variables on a small input, marked as trained on either polarity and without depth."""
+    training = {"config": {"degrade": {"inversion": 0.5, "none": 0.2}}}
+    return dataclasses.replace(load_weights(), image_size=64, training=training)
 
 
 @pytest.fixture(scope="package")

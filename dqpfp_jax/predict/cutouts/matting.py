@@ -7,10 +7,11 @@ from dqpfp_jax.predict.cutouts.guided_filter import box_mean
 from dqpfp_jax.runtime.threads import map_in_threads
 
 SOLID = 2.0  # the logit from which a pixel is opaque
-FEATHER = 1.5  # network pixels from the outline that add one to a logit, so that no doubt leaves a wide ghost
+FEATHER = 2  # network pixels from the outline that add one to a logit, so that no doubt leaves a wide ghost
 MIXED = 2.0  # working pixels, on either side of the outline, in which the two sides' colours may mix
-NOISE = 3 * 6.0**2  # squared levels; two sides that differ by less tell nothing
-CAUTION = 4  # how much texture, and colour that is neither side's, count against the two-colour model
+NOISE = 3 * 3.0**2  # squared levels; two sides that differ by less tell nothing
+# How much texture, and colour that is neither side's, count against the two-colour model.
+OPACITY_CAUTION, COLOUR_CAUTION = 20, 0.5
 TILE = 128
 
 
@@ -24,8 +25,8 @@ def matte(rgba: np.ndarray, colours: np.ndarray, small: np.ndarray, logits: np.n
     opacity = 0.5 + (logits + distances / (FEATHER * network_pixel)) / (2 * SOLID)
     mixed = max(MIXED, network_pixel)
     # Only a steep outline has the object on one side and the background on the other.
-    rise = cv2.morphologyEx(logits, cv2.MORPH_GRADIENT, np.ones((2 * round(mixed) + 1,) * 2, np.uint8))
-    nearness = (2 - 2 * np.abs(distances) / mixed).clip(0, 1) * (rise / SOLID - 0.5).clip(0, 1)
+    rise = cv2.morphologyEx(logits, cv2.MORPH_GRADIENT, np.ones((2 * round(1.5 * mixed) + 1,) * 2, np.uint8))
+    nearness = (2.25 - 1.5 * np.abs(distances) / mixed).clip(0, 1) * (rise / SOLID - 0.5).clip(0, 1)
     sides = [_side(small, sign * distances / mixed, mixed) for sign in (1, -1)]
     outline = np.dstack([opacity, nearness]).astype(np.float32)
 
@@ -69,11 +70,18 @@ def _unmixed(seen: np.ndarray, prior: np.ndarray, near: np.ndarray, front: np.nd
     strength = _dot(contrast, contrast)
     share = (_dot(offset, contrast) / (strength + 1e-6)).clip(0, 1)
     unexplained = offset - share[:, None] * contrast
-    doubt = NOISE + CAUTION * (share * front[:, 3] + (1 - share) * back[:, 3] + _dot(unexplained, unexplained))
-    alpha = prior + near * strength / (strength + doubt) * (share - prior)
-    alpha = (1.1 * alpha - 0.05).clip(0, 1)[:, None]  # or noise would leave a haze on both sides
+    doubt = NOISE + share * front[:, 3] + (1 - share) * back[:, 3] + _dot(unexplained, unexplained)
+
+    def towards_share(start: np.ndarray | float, weight: np.ndarray, caution: float) -> np.ndarray:
+        moved = start + weight * strength / (strength + caution * doubt) * (share - start)
+        return (1.1 * moved - 0.05).clip(0, 1)[:, None]  # stretched, or noise would leave a haze on both sides
+
+    # A wrong opacity moves the outline. The background's colour can be taken out at less risk, and further in.
+    alpha = towards_share(prior, near**4, OPACITY_CAUTION)
+    cover = np.minimum(alpha, towards_share(1, near, COLOUR_CAUTION))
+    alpha = np.minimum(alpha, 1 - (cover < 1) / 255)  # so that a wholly opaque pixel is always the picture's own
     # F = mean F + alpha (I - alpha mean F - (1 - alpha) mean B), from Forte and Pitié (2021).
-    own = front[:, :3] + alpha * (offset - alpha * contrast)
+    own = front[:, :3] + cover * (offset - cover * contrast)
     return np.rint(np.hstack([own, 255 * alpha])).clip(0, 255).astype(np.uint8)
 
 

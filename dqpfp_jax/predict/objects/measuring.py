@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from dqpfp_jax.io.frames import Frame
 from dqpfp_jax.io.pixels import Window
-from dqpfp_jax.predict.objects.separating import resized_labels, separated
+from dqpfp_jax.predict.objects.separating import resized_exactly, separated
 
 STRAY = 3  # interquartile ranges; a point that far outside the quartiles is background behind the outline
 LEAST_SPREAD = 0.02  # of the distance, so that a face-on object keeps its sides
@@ -47,7 +47,7 @@ def find_objects(frame: Frame, grey: np.ndarray, mask: np.ndarray) -> list[Salie
         if box
     }
     if found and (metres := frame.metres()) is not None:
-        measured = np.where(metres > 0, resized_labels(labels, metres.shape), 0)
+        measured = np.where(metres > 0, resized_exactly(labels, metres.shape), 0)
         colours = cv2.resize(frame.picture.colours(), metres.shape[::-1], interpolation=cv2.INTER_AREA)
         for label, (rows, columns) in ndimage.value_indices(measured, ignore_value=0).items():
             found[label] = _in_space(found[label], frame, metres, colours, rows, columns)

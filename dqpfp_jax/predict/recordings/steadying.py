@@ -5,6 +5,7 @@ import numpy as np
 
 MEMORY = 12  # the most frames that the past counts for, against the present one
 MISMATCH = 30  # grey levels by which a point may differ from its past before that is forgotten
+SHEAR, SHEAR_AT_OUTLINE = 0.5, 0.15  # how much the flow may stretch a neighbourhood, and still be believed
 CUT = 0.5  # A frame whose detail agrees less with the last one's, after the flow, starts afresh.
 GRAIN = 4.0  # squared levels of detail, which are noise and cannot show a cut
 LEAST_SIZE = 64  # The flow's patches need some room.
@@ -32,6 +33,7 @@ class Steadier:
             if _agreement(now, before) >= CUT:
                 moved_counts = cv2.remap(past_counts, *sources, cv2.INTER_LINEAR)  # none for what has come into view
                 counts = np.minimum(moved_counts, MEMORY) * _is_unchanged(now, before)
+                counts *= _is_rigid(sources, _outline(logits) & _outline(moved_logits))
                 logits = (counts * moved_logits + logits) / (counts + 1)
         self._past = rgb, logits, counts + 1
         return logits
@@ -51,6 +53,22 @@ def _is_unchanged(now: np.ndarray, before: np.ndarray) -> np.ndarray:
     change -= np.median(change[::4, ::4], axis=(0, 1), keepdims=True)  # the camera's own exposure
     mismatch = cv2.blur(np.abs(change).max(axis=2), (5, 5))
     return np.exp(-(np.minimum(mismatch / MISMATCH, 2.5) ** 4))
+
+
+def _is_rigid(sources: tuple[np.ndarray, np.ndarray], is_outline: np.ndarray) -> np.ndarray:
+    """From 1 down to 0 where things slide past each other. The flow smears there, and an outline would trail."""
+    reach = max(2, len(is_outline) // 32)
+    places = np.indices(is_outline.shape, np.float32)[::-1]
+    stretch = sum(_span(source - place, reach) for source, place in zip(sources, places, strict=True)) / (2 * reach)
+    return 1 / (1 + (stretch / np.where(is_outline, SHEAR_AT_OUTLINE, SHEAR).astype(np.float32)) ** 4)
+
+
+def _outline(logits: np.ndarray) -> np.ndarray:
+    return _span((logits > 0).view(np.uint8), max(2, len(logits) // 64)) > 0
+
+
+def _span(values: np.ndarray, reach: int) -> np.ndarray:
+    return cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((2 * reach + 1,) * 2, np.uint8))
 
 
 def _agreement(now: np.ndarray, before: np.ndarray) -> float:
