@@ -19,14 +19,13 @@ def heic(rgb, depth=None, orientation=1):
     return stream.getvalue().replace(b"auxid:1", b"auxid:2").replace(b"auxiliary:alpha", b"auxiliary:depth")
 
 
-def write_video(file, frames, *, milliseconds=None, rotation=0, codec="libx264", **options):
+def write_video(file, frames, *, milliseconds=None, rotation=0, mirrored=False, codec="libx264", **options):
     with av.open(str(file), "w", options=options) as container:
         stream = container.add_stream(codec, rate=25, options={"qp": "0", "preset": "ultrafast"})
         context = stream.codec_context
         context.height, context.width = frames[0].shape[:2]
         context.pix_fmt, context.time_base = "yuv444p", Fraction(1, 1000 if milliseconds else 25)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        stream.set_display_rotation(rotation, hflip=mirrored)
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
             frame.pts = milliseconds[index] if milliseconds else index

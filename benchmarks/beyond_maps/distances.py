@@ -26,13 +26,24 @@ def measure(predictor: Predictor, folder: Path) -> dict[str, str]:
         for row, column in np.argwhere(agrees):
             agrees[row, column] = abs((true[row].distance or np.nan) - (found[column].distance or np.nan)) <= TOLERANCE
         if not agrees.size:
-            return [len(found) == len(true)] * 3
+            return [len(found) == len(true)] * 4
         each_true = agrees[np.arange(len(true)), overlaps.argmax(axis=1)]
         each_found = agrees[overlaps.argmax(axis=0), np.arange(len(found))]
-        return [each_true[0], each_true.all(), each_true.all() and each_found.all()]
+        is_found = overlaps.max(axis=1) > 0
+        return [
+            each_true[0],
+            is_found.any() and each_true[is_found].all(),
+            each_true.all(),
+            all([*each_true, *each_found]),
+        ]
 
     results = np.array(list(map_in_threads(verdicts, pair_inputs(folder / "RGB", folder / "depth"))))
-    names = "the largest true object", "every true object", "every true object, and no other is listed"
+    names = (
+        "the largest true object",
+        "every true object that is found",
+        "every true object",
+        "every true object, and no other is listed",
+    )
     return {
         f"Frames with a distance within 2 cm for {name}": f"{passed} of {len(results)}"
         for name, passed in zip(names, results.sum(axis=0), strict=True)

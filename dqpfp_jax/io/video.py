@@ -6,6 +6,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.io.decoding import Raster, decode, turn
 from dqpfp_jax.io.limits import refuse_huge
@@ -17,7 +19,9 @@ SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".
 MAX_FRAME_PIXELS = 36_000_000  # 8K
 # FFmpeg goes by content. Unchecked, a playlist under a video's name would have it read other files or the network.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo"
-_ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}  # degrees anticlockwise, as EXIF's tags
+# The display matrix of each EXIF orientation. Its angle alone would show a mirrored video upside down.
+_MATRICES = [(1, 0, 0, 1), (-1, 0, 0, 1), (-1, 0, 0, -1), (1, 0, 0, -1)]
+_MATRICES += [(0, 1, 1, 0), (0, 1, -1, 0), (0, -1, -1, 0), (0, -1, 1, 0)]
 _USUAL_RATE = Fraction(25)
 _SLACK = 2.5  # frames by which a whole file may end before its stated length
 
@@ -48,16 +52,15 @@ class Video:
             return sum(1 for packet in container.demux(stream) if packet.size and not packet.is_discard)
 
     def __iter__(self) -> Iterator[VideoFrame]:
-        start, last, count = None, -1 / self.rate, 0
+        start, time, count = None, -1 / self.rate, 0
         with self._opened() as (container, stream):
             for count, frame in enumerate(self._frames(container, stream), 1):
-                time = None if frame.pts is None else frame.pts * self.time_base
-                start = time if start is None else start
-                is_in_order = time is not None and start is not None and time - start > last
-                last = time - start if is_in_order else last + 1 / self.rate  # type: ignore[operator]
-                orientation = _ORIENTATIONS.get(frame.rotation % 360, 1)
+                stamp = (frame.pts or 0) * self.time_base
+                start = stamp if start is None else start
+                time = stamp - start if stamp - start > time else time + 1 / self.rate  # A stamp may be missing.
+                orientation = _orientation(frame)
                 picture = decode(turn(frame.to_ndarray(format="rgb24"), orientation), "picture")
-                yield VideoFrame(picture._replace(label=f"frame {count} of {self.file}", orientation=orientation), last)
+                yield VideoFrame(picture._replace(label=f"frame {count} of {self.file}", orientation=orientation), time)
             if not count:
                 raise EOFError("it has no frame")
 
@@ -78,18 +81,24 @@ class Video:
     def _opened(self) -> Iterator[tuple["av.container.InputContainer", "av.VideoStream"]]:
         import av  # Most runs meet no video, and need not wait for FFmpeg to load.
 
-        limits = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file", "max_pixels": str(MAX_FRAME_PIXELS)}
+        limits = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
         try:
             with av.open(f"file:{self.file}", options=limits) as container:
                 stream = container.streams.best("video")
                 if not isinstance(stream, av.VideoStream) or (codec := stream.codec_context) is None:
                     raise InputError(f"{self.file} holds no video that can be decoded. Save it as H.264 in MP4.")
                 refuse_huge(str(self.file), codec.height, codec.width, limit=MAX_FRAME_PIXELS)
-                codec.options = {"max_pixels": limits["max_pixels"]}
+                codec.options = {"max_pixels": str(MAX_FRAME_PIXELS)}  # for later frames
                 yield container, stream
         except (av.FFmpegError, EOFError) as error:
             reason = getattr(error, "strerror", error)
             raise InputError(f"{self.file} is truncated, damaged or no video ({reason}). Copy it again.") from error
+
+
+def _orientation(frame: "av.VideoFrame") -> int:
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return 1
+    return int(np.argmax(np.array(_MATRICES) @ np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]])) + 1
 
 
 def is_video(path: Path) -> bool:

@@ -121,6 +121,18 @@ def test_a_videos_frames_are_turned_as_opencv_turns_them(tmp_path, rotation):
         assert difference(frame.picture.pixels, np.rot90(stored, rotation // 90)) < 2
 
 
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_a_mirrored_video_is_mirrored(tmp_path, rotation):
+    (frame,) = Video(write_video(tmp_path / "a.mp4", FRAMES[:1], rotation=rotation, mirrored=True))
+    assert difference(frame.picture.pixels, np.rot90(FRAMES[0], rotation // 90)[:, ::-1]) < 2
+
+
+def test_a_huge_frame_is_refused_from_the_header(tmp_path, monkeypatch):
+    monkeypatch.setattr("dqpfp_jax.io.video.MAX_FRAME_PIXELS", 3000)
+    with pytest.raises(InputError, match="64 x 48, past the limit"):
+        Video(write_video(tmp_path / "a.mp4", FRAMES[:1]))
+
+
 def test_uneven_times_are_kept(tmp_path):
     video = Video(write_video(tmp_path / "a.mkv", FRAMES[:4], milliseconds=[500, 530, 700, 741]))
     assert [frame.time for frame in video] == [Fraction(each, 1000) for each in (0, 30, 200, 241)]

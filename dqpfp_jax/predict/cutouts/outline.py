@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy.special import expit
+import scipy  # whose parts load on first use, so that a plain map does not wait for them
 
 from dqpfp_jax.predict.cutouts.guided_filter import Plane, guided
 
@@ -20,7 +20,7 @@ def snapped(colours: np.ndarray, logits: np.ndarray, network_pixel: float) -> Pl
     """Adds to each logit the evidence of its colour. `network_pixel` is the side of one, in these pixels."""
     guide = colours.astype(np.float32) / 255
     for radius in RADII:
-        by_colour, by_place = guided(guide, expit(logits), radius * network_pixel, EPSILON)
+        by_colour, by_place = guided(guide, scipy.special.expit(logits), radius * network_pixel, EPSILON)
         # Half of what the place alone explains is taken out again, or thin parts and corners would wear away.
         logits = TRUST * logits + _logit(by_colour) - _logit(by_place) / 2
     # Where the network is unsure, the fit copies the picture's texture, and the outline would be ragged.

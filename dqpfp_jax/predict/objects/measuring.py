@@ -5,8 +5,8 @@ from typing import Any
 
 import cv2
 import numpy as np
+import scipy  # whose parts load on first use, so that a plain map does not wait for them
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from dqpfp_jax.io.frames import Frame
 from dqpfp_jax.io.pixels import Window
@@ -43,13 +43,13 @@ def find_objects(frame: Frame, grey: np.ndarray, mask: np.ndarray) -> list[Salie
     labels = separated(mask, frame)
     found = {
         label: _in_the_picture(labels[box] == label, box, grey)
-        for label, box in enumerate(ndimage.find_objects(labels), 1)
+        for label, box in enumerate(scipy.ndimage.find_objects(labels), 1)
         if box
     }
     if found and (metres := frame.metres()) is not None:
         measured = np.where(metres > 0, resized_exactly(labels, metres.shape), 0)
         colours = cv2.resize(frame.picture.colours(), metres.shape[::-1], interpolation=cv2.INTER_AREA)
-        for label, (rows, columns) in ndimage.value_indices(measured, ignore_value=0).items():
+        for label, (rows, columns) in scipy.ndimage.value_indices(measured, ignore_value=0).items():
             found[label] = _in_space(found[label], frame, metres, colours, rows, columns)
     return sorted(found.values(), key=lambda each: -each.area)
 

@@ -4,9 +4,8 @@ import math
 
 import cv2
 import numpy as np
+import scipy  # whose parts load on first use, so that a plain map does not wait for them
 from numpy.typing import NDArray
-from scipy import ndimage
-from scipy.cluster.hierarchy import DisjointSet
 
 from dqpfp_jax.io.frames import Frame
 from dqpfp_jax.io.inputs import UprightDepth
@@ -28,7 +27,7 @@ Labels = NDArray[np.int32]
 def separated(mask: np.ndarray, frame: Frame) -> Labels:
     """A number above 0 for each object's pixels, and 0 for the rest."""
     small = shrunk(mask.view(np.uint8) * np.uint8(255), WORKING_PIXELS) > 127
-    parts, _ = ndimage.label(small, _SQUARE)
+    parts, _ = scipy.ndimage.label(small, _SQUARE)
     areas = np.bincount(parts[small], minlength=1)
     least = max(LEAST_AREA * small.size, LEAST_SHARE * areas.max())
     labels = np.where((areas >= least)[parts], parts, 0).astype(np.int32)
@@ -36,7 +35,7 @@ def separated(mask: np.ndarray, frame: Frame) -> Labels:
         labels = _split(labels, frame.depth, least, is_metric=frame.depth_unit is not None)
     if small.shape == mask.shape:
         return labels
-    grown = np.where(labels > 0, labels, ndimage.maximum_filter(labels, 3))  # to meet the mask's finer outline
+    grown = np.where(labels > 0, labels, scipy.ndimage.maximum_filter(labels, 3))  # to meet the mask's finer outline
     return resized_exactly(grown, mask.shape) * mask
 
 
@@ -56,15 +55,15 @@ def _split(labels: Labels, depth: UprightDepth, least_area: float, *, is_metric:
     heights, rise = (resized_exactly(each, labels.shape) for each in (heights, rise))
     cores = _cores((labels > 0) & (rise < 1), least_area)
     pieces, levels, first_core = labels.copy(), heights.copy(), labels.max()
-    for label, box in enumerate(ndimage.find_objects(labels), 1):
+    for label, box in enumerate(scipy.ndimage.find_objects(labels), 1):
         if box and (own := np.where(part := labels[box] == label, cores[box], 0)).any():
-            nearest = tuple(ndimage.distance_transform_edt(own == 0, return_distances=False, return_indices=True))
+            nearest = tuple(scipy.ndimage.distance_transform_edt(own == 0, return_distances=False, return_indices=True))
             pieces[box][part], levels[box][part] = first_core + own[nearest][part], heights[box][nearest][part]
     return _joined(pieces, levels)
 
 
 def _cores(smooth: np.ndarray, least_area: float) -> np.ndarray:
-    surfaces, _ = ndimage.label(smooth)
+    surfaces, _ = scipy.ndimage.label(smooth)
     widths = cv2.distanceTransform(smooth.view(np.uint8), cv2.DIST_L2, 3)
     areas = np.bincount(surfaces.ravel())
     is_wide = np.bincount(surfaces[widths > SLIVER * math.sqrt(smooth.size)], minlength=len(areas)) > 0
@@ -80,8 +79,8 @@ def _joined(pieces: Labels, levels: np.ndarray) -> Labels:
         border = (lower > 0) & (lower != higher)
         pairs.append(lower[border].astype(np.int64) * count + higher[border])
         gaps.append(np.abs(levels[own] - levels[other])[border])
-    objects, all_gaps = DisjointSet(range(count)), np.concatenate(gaps)
-    for pair, places in ndimage.value_indices(np.concatenate(pairs)).items():
+    objects, all_gaps = scipy.cluster.hierarchy.DisjointSet(range(count)), np.concatenate(gaps)
+    for pair, places in scipy.ndimage.value_indices(np.concatenate(pairs)).items():
         narrowest, widest = np.quantile(all_gaps[places], (0.02, 0.9))
         if narrowest < np.clip(CLOSING * widest, 1, WIDEST_RIM):
             objects.merge(*divmod(int(pair), int(count)))
