@@ -55,4 +55,4 @@ def _overlap(first: SalientObject, second: SalientObject, shape: tuple[int, ...]
     for each in (first, second):
         left, top, right, bottom = each.box
         counts[top:bottom, left:right] += each.mask
-    return np.count_nonzero(counts == 2)
+    return int(np.count_nonzero(counts == 2))

@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 
 from benchmarks.beyond_maps.edges import iou
-from dqpfp_jax.datasets.finding.pairing import pair_inputs
-from dqpfp_jax.datasets.finding.recordings import time_order
+from dqpfp_jax.datasets.finding.recordings import recorded_frames
 from dqpfp_jax.io.cameras import Intrinsics
 from dqpfp_jax.io.decoding import decode
 from dqpfp_jax.predict import Predictor, to_probabilities
@@ -22,7 +21,7 @@ SPEEDS = (0.01, 0.03, 0.08, 0.2)  # of the width, in each frame
 
 def on_recording(predictor: Predictor, folder: Path, count: int) -> dict[str, str]:
     """`folder` holds a Kinect's pictures and depth of a still scene. Change is 1 - IoU of neighbouring masks."""
-    pairs = [pair[1:] for pair in sorted(pair_inputs(folder, folder), key=lambda pair: time_order(pair[0]))[:count]]
+    pairs = list(recorded_frames(folder, folder))[:count]
     changes, past = [], None
     for (rgb, depth), masks in zip(pairs, both_masks(predictor, pairs), strict=True):
         grey = cv2.cvtColor(decode(rgb, "picture").colours(), cv2.COLOR_RGB2GRAY)
@@ -66,7 +65,7 @@ def fast_object(speed: float, count: int) -> Iterator[tuple[tuple[np.ndarray, np
     )
     shape = cv2.ellipse(np.zeros((240, 320)), (160, 120), (50, 36), 0, 0, 360, [1], -1)
     for index in range(count):
-        motion = cv2.getRotationMatrix2D((160, 120), 6 * index, 1)
+        motion = np.array(cv2.getRotationMatrix2D((160, 120), 6 * index, 1), float)
         motion[:, 2] += 320 * (abs(speed * index % 1.2 - 0.6) - 0.3), 30 * np.sin(8 * speed * index)
         mask = cv2.warpAffine(shape, motion, (320, 240)) > 0.5
         rgb = np.where(mask[..., None], cv2.warpAffine(front, motion, (320, 240)), back) + rng.normal(0, 3, back.shape)

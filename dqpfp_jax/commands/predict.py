@@ -59,7 +59,7 @@ def _video(args: argparse.Namespace) -> int:
     from dqpfp_jax.predict.recordings.video_outputs import VideoOutputs  # loads FFmpeg
 
     video = Video(args.rgb)
-    depths = depth_frames(video, args.depth) if args.depth else []
+    depths = depth_frames(video, args.depth)
     predict, outputs = _start(args, [*depths], has_depth=bool(depths))
     results = VideoOutputs(outputs, video, depths)
     outcomes = in_order(

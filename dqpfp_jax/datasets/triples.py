@@ -84,7 +84,7 @@ def read_triple(
         try:
             encoded = read_file(file)
             digest.update(encoded.content)
-            rasters.append(decode(encoded, "file"))
+            rasters.append(decode(encoded, "picture" if file is files[0] else "file"))
         except InputError as error:
             problems.append(str(error))
     if problems:

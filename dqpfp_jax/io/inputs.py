@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dqpfp_jax.errors import InputError, setting
 from dqpfp_jax.io.alignment import find_turn
 from dqpfp_jax.io.decoding import Raster, Source, decode, turn
-from dqpfp_jax.io.depth import clean_depth, scale_depth
+from dqpfp_jax.io.depth import clean_depth, depth_channel, scale_depth
 from dqpfp_jax.io.holes import Region, send_background_far
 from dqpfp_jax.io.pixels import Window, as_rgb, is_coloured, resize, small_grey, to_8_bits
 from dqpfp_jax.io.scrambling import refuse_scrambled
@@ -50,7 +50,8 @@ class DepthOptions:
 class UprightDepth(NamedTuple):
     """Clean depth that lies over its picture, at its own resolution."""
 
-    values: NDArray[np.float32]  # in the file's unit, with holes filled
+    values: NDArray[np.float32]  # in the file's unit, with holes filled and wild values tamed
+    stored: np.ndarray  # as the file has it, since a small object before a flat wall is wild too
     holes: Region
     near: str
 
@@ -89,7 +90,7 @@ def upright_depth(
     values, holes, too_far = (turn(plane, orientation) for plane in clean)
     if far_background:
         send_background_far(values, holes, too_far, near=options.near)
-    return UprightDepth(values, holes, options.near)
+    return UprightDepth(values, turn(depth_channel(depth), orientation), holes, options.near)
 
 
 def scaled_inputs(picture: Raster, depth: UprightDepth | None, *, size: int, window: Window | None = None) -> Inputs:

@@ -9,13 +9,12 @@ from typing import Any, TypedDict, Unpack, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from dqpfp_jax.datasets.finding.recordings import depth_frames, with_depth
+from dqpfp_jax.datasets.finding.recordings import recorded_frames
 from dqpfp_jax.errors import InputError, setting
 from dqpfp_jax.io.cameras import Camera
 from dqpfp_jax.io.decoding import Source, decode
 from dqpfp_jax.io.frames import lay_out
 from dqpfp_jax.io.inputs import CHOICES, HOW_TO_CHOOSE_NEAR, DepthOptions, Inputs, scaled_inputs
-from dqpfp_jax.io.video import Video
 from dqpfp_jax.models.networks import OwnClasses, classes_in, own_classes
 from dqpfp_jax.predict.compiling import compiled
 from dqpfp_jax.predict.cutouts.backgrounds import TRANSPARENT, Background
@@ -147,7 +146,7 @@ class Predictor:
         ahead: int | None = None,
         **options: Unpack[DepthKeywords],
     ) -> Iterator[Map]:
-        """A map for each picture, or pair of picture and depth, in order. Or for a video file, with a `depth` folder.
+        """A map for each picture, or pair of picture and depth, in order. Or for a video or a folder, and its `depth`.
 
         `steady` evens the maps out over past frames. To keep the cores busy, `ahead` frames are taken beyond the one
         that is yielded, by default two for each core. With 0, a live camera's map comes before its next frame is read.
@@ -155,13 +154,11 @@ class Predictor:
         predict = self.prepared(near, **options)
         pairs: Iterable[tuple[Any, Any]]
         if isinstance(frames, str | os.PathLike):
-            video = Video(local_path(frames))
-            depths = [] if depth is None else depth_frames(video, local_path(depth))
-            pairs = ((frame.picture, file) for frame, file in with_depth(video, depths))
+            pairs = recorded_frames(local_path(frames), None if depth is None else local_path(depth))
         elif depth is None:
             pairs = map(own_copy, frames)
         else:
-            raise InputError("a folder of depth goes with a video file. Give other frames as (picture, depth) pairs.")
+            raise InputError("`depth` goes with a path. Give other frames as (picture, depth) pairs.")
         maps = in_order(lambda pair: predict(*pair), lambda _, each: each.probabilities(), pairs, steady, ahead)
         return raising(maps)
 

@@ -73,6 +73,7 @@ def test_a_folder_of_frames_with_their_depth_is_steadied_in_order(predict, predi
     np.testing.assert_array_equal(
         pixels("out/f_11.png"), to_grey_levels(list(predictor.stream(frames, steady=True))[2])
     )
+    np.testing.assert_array_equal(list(predictor.stream("take")), list(predictor.stream(frames)))
 
 
 def test_objects_are_a_json_list_and_a_ply(predict, predictor, tmp_path, capsys):

@@ -9,7 +9,7 @@ from scipy import ndimage
 from benchmarks.beyond_maps.edges import boundary_iou, iou
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.io.decoding import decode
-from dqpfp_jax.io.inputs import UprightDepth, scaled_inputs
+from dqpfp_jax.io.inputs import DepthOptions, scaled_inputs, upright_depth
 from dqpfp_jax.predict.cutouts.backgrounds import checked_background, on_background
 from dqpfp_jax.predict.cutouts.cutting import cut_out
 from dqpfp_jax.predict.cutouts.guided_filter import guided
@@ -101,7 +101,7 @@ def test_a_background_is_a_word_or_a_colour():
 
 def test_a_closer_look_gets_the_same_window_of_depth_at_any_resolution():
     rgb, depth, mask = make_triple(0, 240, 320)
-    coarse = UprightDepth(cv2.resize(depth, (100, 75)).astype(np.float32), np.zeros((75, 100), bool), "high")
+    coarse = upright_depth(decode(rgb, "picture"), decode(cv2.resize(depth, (100, 75)), "depth"), DepthOptions("high"))
     window = np.s_[13:170, 31:200]
     inputs = scaled_inputs(decode(rgb, "picture"), coarse, size=64, window=window)
     assert iou(inputs.depth > 45000, cv2.resize(mask[window], (64, 64)) > 127) > 0.95

@@ -64,6 +64,13 @@ def test_lengths_are_in_metres_whatever_holes_and_wall_the_outline_takes_in(scal
     np.testing.assert_array_equal(cloud.colors[:, :3], expected)
 
 
+@pytest.mark.parametrize("wall", [3000, 65535])
+def test_small_objects_far_before_a_flat_wall_keep_their_own_distances(wall):
+    millimetres = np.minimum(wall + np.random.default_rng(0).integers(0, 9, (240, 320)), 65535).astype(np.uint16)
+    millimetres[100:125, 100:125], millimetres[100:120, 125:145] = 900, 1400
+    assert [each.distance for each in found(millimetres < 2000, millimetres)] == [0.9, 1.4]
+
+
 def test_nothing_and_specks_give_no_object_and_holes_no_distance():
     mask, metres, _ = cards()
     speck = np.zeros_like(mask)

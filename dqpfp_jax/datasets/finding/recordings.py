@@ -2,12 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 
-from dqpfp_jax.datasets.finding.pairing import divide_by_role, list_images
+from dqpfp_jax.datasets.finding.pairing import divide_by_role, list_images, pair_inputs
 from dqpfp_jax.errors import InputError
+from dqpfp_jax.io.decoding import Raster
 from dqpfp_jax.io.video import Video, VideoFrame
 
 
@@ -17,8 +18,18 @@ def time_order(stem: str) -> list[str | Decimal]:
     return [Decimal(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
-def depth_frames(video: Video, folder: Path) -> list[Path]:
+def recorded_frames(rgb: Path, depth: Path | None) -> Iterable[tuple[Raster | Path, Path | None]]:
+    """The pictures of a video or a folder in order, each with its depth."""
+    if rgb.is_dir():
+        return [pair[1:] for pair in sorted(pair_inputs(rgb, depth), key=lambda pair: time_order(pair[0]))]
+    video = Video(rgb)
+    return ((frame.picture, file) for frame, file in with_depth(video, depth_frames(video, depth)))
+
+
+def depth_frames(video: Video, folder: Path | None) -> list[Path]:
     """A depth map for each frame. Only their order pairs them, so one too few or too many is refused."""
+    if folder is None:
+        return []
     if not folder.is_dir():
         raise InputError(f"a video's depth is a folder with a file for each frame, and {folder} is no folder")
     files = list_images(folder)
@@ -29,7 +40,7 @@ def depth_frames(video: Video, folder: Path) -> list[Path]:
 
 
 def with_depth(video: Video, depths: list[Path]) -> Iterator[tuple[VideoFrame, Path | None]]:
-    """Takes `depth_frames`, or none."""
+    """Takes what `depth_frames` gave."""
     for frame, depth in itertools.zip_longest(video, depths):
         if frame is None or (depths and depth is None):
             raise InputError(f"{video.file} does not decode to the {len(depths)} frames that it lists. Save it again.")

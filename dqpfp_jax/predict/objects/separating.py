@@ -7,8 +7,8 @@ import numpy as np
 import scipy  # whose parts load on first use, so that a plain map does not wait for them
 from numpy.typing import NDArray
 
+from dqpfp_jax.io.depth import fill_holes
 from dqpfp_jax.io.frames import Frame
-from dqpfp_jax.io.inputs import UprightDepth
 from dqpfp_jax.io.pixels import shrunk
 
 WORKING_PIXELS = 640 * 480
@@ -32,7 +32,7 @@ def separated(mask: np.ndarray, frame: Frame) -> Labels:
     least = max(LEAST_AREA * small.size, LEAST_SHARE * areas.max())
     labels = np.where((areas >= least)[parts], parts, 0).astype(np.int32)
     if frame.depth is not None and labels.any():
-        labels = _split(labels, frame.depth, least, is_metric=frame.depth_unit is not None)
+        labels = _split(labels, _in_steps(frame), least)
     if small.shape == mask.shape:
         return labels
     grown = np.where(labels > 0, labels, scipy.ndimage.maximum_filter(labels, 3))  # to meet the mask's finer outline
@@ -44,13 +44,19 @@ def resized_exactly(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return cv2.resize(values, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def _split(labels: Labels, depth: UprightDepth, least_area: float, *, is_metric: bool) -> Labels:
+def _in_steps(frame: Frame) -> np.ndarray:
+    """The depth, on a scale on which a difference of 1 parts two objects."""
+    assert frame.depth
+    if (metres := frame.metres()) is None:
+        values = shrunk(frame.depth.values, WORKING_PIXELS, cv2.INTER_NEAREST_EXACT)
+        return (values - values.min()) / (RELATIVE_STEP * np.ptp(values) or 1)
+    heights = np.log(shrunk(metres, WORKING_PIXELS, cv2.INTER_NEAREST_EXACT)) / METRIC_STEP
+    return fill_holes(heights, np.isfinite(heights))
+
+
+def _split(labels: Labels, heights: np.ndarray, least_area: float) -> Labels:
     """Surfaces without a step are the objects' cores. Every other pixel of a part joins the nearest core in it."""
-    values = cv2.medianBlur(np.ascontiguousarray(shrunk(depth.values, WORKING_PIXELS, cv2.INTER_NEAREST_EXACT)), 3)
-    if is_metric:  # from here on, 1 is a step
-        heights = np.log(np.maximum(values, 1e-6 * abs(values.max()) + 1e-30)) / METRIC_STEP
-    else:
-        heights = (values - values.min()) / (RELATIVE_STEP * np.ptp(values) or 1)
+    heights = cv2.medianBlur(np.ascontiguousarray(heights), 3)
     rise = cv2.morphologyEx(heights, cv2.MORPH_GRADIENT, _SQUARE)
     heights, rise = (resized_exactly(each, labels.shape) for each in (heights, rise))
     cores = _cores((labels > 0) & (rise < 1), least_area)
