@@ -47,7 +47,7 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_compiler(request):
-    """The quick tier runs most programs a few times only, so optimising their machine code takes longer than it saves."""
+    """The quick tier runs most programs only a few times, so optimising them takes longer than it saves."""
     is_quick = request.config.option.markexpr == "not slow" and request.path.parent.name not in ("ops", "predict")
     jax.config.update("jax_disable_most_optimizations", is_quick)
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_quick)
