@@ -21,6 +21,7 @@ from dqpfp_jax.scores.table import HEADINGS
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     args = parse_arguments(parser, argv)
+    refuse_foreign_folder(args.out, Guard(overwrite=args.overwrite))
     options = DepthOptions(args.near, args.zero, args.aspect)
     given = [read_argument(argument, args.network) for argument in args.methods]
     if any(each.kind != "maps" for each in given):

@@ -48,7 +48,8 @@ class Outputs:
     def check(self, pair: Pair) -> None:
         """Raises if a file of this pair may not be written."""
         files = self.files(pair[0], PICTURE_SUFFIXES)
-        self.checked_views(files, self.seal(pair[1:]) if any(map(Path.exists, files.values())) else self._run)
+        with self.turn():  # or another run's file could appear after the look that spares reading the inputs
+            self.checked_views(files, self.seal(pair[1:]) if any(map(Path.exists, files.values())) else self._run)
 
     def write(self, pair: Pair, prediction: Prediction) -> None:
         files, seal = self.files(pair[0], PICTURE_SUFFIXES), self.seal(pair[1:])
