@@ -16,7 +16,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
     add("depth", metavar="DEPTH", type=path_argument, nargs="?", help="its depth map, or a folder of them")
     add("--out", metavar="DIR", type=path_argument, required=True, help="gets <stem>.png, or <stem>.mp4 for a video")
     add("--overwrite", action="store_true", help="replace edited files and other inputs' results too")
-    add("--weights", metavar="FILE", help="a weights file or run (default: the starter weights)")
+    add("--weights", metavar="FILE", help="starter (the default), large, a weights file or a run")
     add_network(parser)
     add("--steady", action="store_true", help="even the maps out over past frames, of a video or a folder")
     _add_views(parser)
@@ -49,7 +49,7 @@ def _add_views(parser: argparse.ArgumentParser) -> None:
 
 def _add_depth(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("depth and cameras").add_argument
-    add("--near", choices=("low", "high"), help=f"not needed by the starter weights. {HOW_TO_CHOOSE_NEAR}")
+    add("--near", choices=("low", "high"), help=f"not needed by starter or large. {HOW_TO_CHOOSE_NEAR}")
     add("--zero", choices=CHOICES["zero"], default="auto", help="whether a depth of 0 is a hole")
     add("--aspect", choices=CHOICES["aspect"], default="match", help="stretch accepts any depth shape")
     add("--depth-unit", metavar="UNIT", help="m, cm, mm, or the metres in one step (default: m or mm, by the values)")

@@ -41,7 +41,7 @@ class DepthKeywords(TypedDict, total=False):
 class Predictor:
     """Finds the salient object in a picture and its depth.
 
-    `weights` is a weights file, the directory of the run that wrote it, or `Weights`; by default the starter weights.
+    `weights` is "starter", which is the default, "large", a weights file, the directory of its run, or `Weights`.
     Weights of your own network or backbone need its class as `network`.
     It compiles once, whatever the sizes of pictures and batches. Calls change nothing, so threads may share it.
     `keep_trace` stores the traced network in the cache folder, for a program that starts often.

@@ -93,6 +93,7 @@ class Report(NamedTuple):
     loss: Array
     map_loss: Array
     side_loss: Array  # before its weight
+    gate_loss: Array  # the same
     gradient_norm: Array
 
 
@@ -123,7 +124,7 @@ def gradients(
 ) -> tuple[Array, Any, Any]:
     """The global batch's losses, gradients and new collections, from one device's part of `lay_out`.
 
-    The losses are the whole, the map's and the side outputs'.
+    The losses are the whole, the map's, the side outputs' and the gate's.
     """
     execution = Execution(AXIS if lax.axis_size(AXIS) > 1 else None, options.sync_batch_norm, options.remat)
     params, collections, frozen = split_variables(variables, network)
@@ -147,13 +148,15 @@ def gradients(
             key=network_key,
             execution=execution,
         )
-        terms = loss_terms(output, mask.astype(output.logits.dtype), loss=options.loss, side_loss=options.side_loss)
-        updated = split_by_module(updated, frozen_modules(network), levels_above=1)[1]
-        loss = terms[0] + options.side_weight * terms[1]
+        mask = mask.astype(output.logits.dtype)
+        of_map, of_sides = loss_terms(output, mask, loss=options.loss, side_loss=options.side_loss)
+        of_gate = jnp.zeros_like(of_map)
         if options.gate_weight and isinstance(micro_batch, GradedBatch) and "alpha" in output.gates:
-            loss += options.gate_weight * gate_loss(output.gates["alpha"], micro_batch.depth_quality)
+            of_gate = gate_loss(output.gates["alpha"], micro_batch.depth_quality)
+        loss = of_map + options.side_weight * of_sides + options.gate_weight * of_gate
+        updated = split_by_module(updated, frozen_modules(network), levels_above=1)[1]
         return loss, (
-            jnp.stack([loss, *terms]),
+            jnp.stack([loss, of_map, of_sides, of_gate]),
             jax.tree.map(lambda new, old: new.astype(old.dtype), updated, collections),
         )
 
@@ -208,7 +211,7 @@ def _step(
     if average := state.average:
         latest = packed_like(average, {"params": unpack(params), **collections})
         average = moving_average(average, latest, decay=options.average, step=progress.step)
-    report = Report(losses[0], losses[1], losses[2], jnp.linalg.norm(ravel_pytree(grads)[0]))
+    report = Report(losses[0], losses[1], losses[2], losses[3], jnp.linalg.norm(ravel_pytree(grads)[0]))
     return TrainState(params, packed_like(state.collections, collections), state.frozen, moments, average), report
 
 

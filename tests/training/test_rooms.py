@@ -7,14 +7,18 @@ import jax
 import numpy as np
 import pytest
 import torch
+from flax import linen as nn
 
-from dqpfp_jax import recipes
+from dqpfp_jax import recipes, train
 from dqpfp_jax.config.checks import check_config
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.losses import gate_loss
+from dqpfp_jax.models.interface import Output
 from dqpfp_jax.training.sources import describe_sources, open_sources
+from dqpfp_jax.weights import load_weights
 from dqpfp_jax.weights.terms import terms_of
 from examples.nyu_rooms import PERSON, write_rooms
+from tests.training.runs import logged
 
 FLOOR = np.linspace(4000, 1000, 60).astype(np.uint16)[:, None].repeat(80, 1)
 
@@ -81,6 +85,25 @@ def test_the_gates_loss_is_pytorchs_cross_entropy_and_survives_a_saturated_gate(
     assert gate_loss(alpha, quality[:, 0]) == pytest.approx(expected.item(), rel=2e-3)
     value, gradient = jax.value_and_grad(gate_loss)(np.float32([[1], [0]]), np.float32([0, 1]))
     assert np.isfinite(value) and gradient[0] > 0 > gradient[1]
+
+
+class Gated(nn.Module):
+    """Its gate sees whether there is any depth, and has no bearing on the map."""
+
+    @nn.compact
+    def __call__(self, rgb, depth, *, train):
+        alpha = nn.sigmoid(nn.Dense(1, kernel_init=nn.initializers.zeros, name="gate")(2 * depth.max((1, 2)) - 1))
+        return Output(nn.Dense(1)(rgb)[..., 0], gates={"alpha": alpha})
+
+
+@pytest.mark.parametrize("weight", [0, 0.5])
+def test_the_gate_learns_the_depths_quality_only_if_its_loss_has_weight(config, tmp_path, weight):
+    changes = {"gate_weight": weight, "degrade.none": 0.3, "optimiser.learning_rate": 0.3}
+    train(recipes.override(recipes.with_network(config, Gated), changes), tmp_path)
+    for line in logged(tmp_path):
+        assert line["loss"] == pytest.approx(line["map_loss"] + weight * line["gate_loss"])
+    slope = load_weights(tmp_path, network=Gated).variables["params"]["gate"]["kernel"].item()
+    assert slope > 1 if weight else slope == 0
 
 
 def test_nyus_frames_with_people_and_their_neighbours_are_left_out(tmp_path):

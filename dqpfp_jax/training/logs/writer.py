@@ -24,7 +24,7 @@ from dqpfp_jax.training.workdir import METRICS, TENSORBOARD
 
 Callback = Callable[[dict[str, Any]], object]
 
-AVERAGED = ("loss", "map_loss", "side_loss", "input_wait_seconds", "gradient_norm")
+AVERAGED = ("loss", "map_loss", "side_loss", "gate_loss", "input_wait_seconds", "gradient_norm")
 
 
 class Logs(contextlib.AbstractContextManager):

@@ -1,4 +1,6 @@
-"""What the readers make of sensors' files, judged by the starter weights' maps."""
+"""What the readers make of sensors' files, judged by version 0.1's starter, whose maps lean hard on the depth."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from tests.samples import motorcycle, open_all
 
 @pytest.fixture(scope="module")
 def starter():
-    return Predictor()
+    return Predictor(Path(__file__).parents[1] / "released/version-1/starter.safetensors")
 
 
 @pytest.mark.parametrize(
