@@ -31,7 +31,7 @@ def slow(*values):
     [
         ("dqpfp", "float32", 1, 1900, 0, 1.8),
         slow("dqpfp", "bfloat16", 1, 1900, 0, 1.1),
-        slow("dqpfp", "float32", 8, 2200, 239, 0.55),
+        slow("dqpfp", "float32", 8, 2400, 239, 0.55),
         slow("cfd", "float32", 1, 4000, 0, 15.4),
         slow("cfd", "float32", 8, 4500, 400, 6),
     ],
