@@ -1,6 +1,7 @@
 """Small triples and datasets for the tests to write."""
 
 import functools
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -10,6 +11,9 @@ from PIL import Image
 
 from dqpfp_jax.datasets.loading import open_datasets
 from dqpfp_jax.io.inputs import DepthOptions, read_inputs
+
+# Its maps lean hard on the depth even at a small size, and it stays the same when the shipped weights are trained again.
+FIRST_STARTER = Path(__file__).parent / "released/version-1/starter.safetensors"
 
 
 class Triple(NamedTuple):

@@ -1,19 +1,17 @@
 """What the readers make of sensors' files, judged by version 0.1's starter, whose maps lean hard on the depth."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from dqpfp_jax import Predictor
 from dqpfp_jax.predict import to_grey_levels
 from dqpfp_jax.scores import score_map
-from tests.samples import motorcycle, open_all
+from tests.samples import FIRST_STARTER, motorcycle, open_all
 
 
 @pytest.fixture(scope="module")
 def starter():
-    return Predictor(Path(__file__).parents[1] / "released/version-1/starter.safetensors")
+    return Predictor(FIRST_STARTER)
 
 
 @pytest.mark.parametrize(

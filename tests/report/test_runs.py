@@ -24,6 +24,7 @@ from dqpfp_jax.report.inputs.sets import open_sets
 from dqpfp_jax.scores.table import HEADINGS
 from dqpfp_jax.weights import STARTER, Weights, load_weights, save_weights
 from dqpfp_jax.weights.leakage import hashes_as_text
+from tests.samples import FIRST_STARTER
 
 SIZE = 32
 ELSEWHERE = {"name": "elsewhere", "count": 9, "fingerprint": "0"}
@@ -45,7 +46,7 @@ def scenes(tmp_path_factory, write_scenes):
 @pytest.fixture(scope="module")
 def write_run():
     """A run's directory, with the starter weights shaken a little differently each time."""
-    starter, rng = load_weights(), np.random.default_rng(0)
+    starter, rng = load_weights(FIRST_STARTER), np.random.default_rng(0)
 
     def write(folder, seed=0, datasets=(ELSEWHERE,), train="gone", **changes):
         folder.mkdir(parents=True)
