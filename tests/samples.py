@@ -12,7 +12,7 @@ from PIL import Image
 from dqpfp_jax.datasets.loading import open_datasets
 from dqpfp_jax.io.inputs import DepthOptions, read_inputs
 
-# Its maps lean hard on the depth even at a small size, and it stays the same when the shipped weights are trained again.
+# Its maps lean hard on the depth even at a small size, and it stays the same when the shipped weights change.
 FIRST_STARTER = Path(__file__).parent / "released/version-1/starter.safetensors"
 
 
