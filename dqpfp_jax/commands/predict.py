@@ -49,7 +49,7 @@ def _pictures(args: argparse.Namespace) -> int:
     for failure in filter(None, tqdm(outcomes, total=written, unit="picture", disable=None if written > 1 else True)):
         _say(f"error: {failure}")
         written -= 1
-    views = "".join(f", {view} to {args.out / view}" for view in args.views)
+    views = "".join(f", {view} to {args.out / view}" for view in args.views if written)
     remark = ", and left files unpaired" if unpaired else ""
     print(f"Wrote {written} of {len(pairs)} maps to {args.out}{views}{remark}")
     return 1 if unpaired or written < len(pairs) else 0
@@ -92,7 +92,8 @@ def _start(
         predictor.require_polarity(args.near, camera)
     predict = predictor.prepared(args.near, zero=args.zero, aspect=args.aspect, camera=camera)
     settings = repr(DepthOptions(args.near or "auto", args.zero, args.aspect))
-    settings += repr(camera) * (camera != Camera()) + "steady" * args.steady
+    # Intrinsics alone leave the map as it is, so a later run without them keeps what was measured with them.
+    settings += repr(camera) * bool(camera.depth_unit or camera.depth_intrinsics) + "steady" * args.steady
     seal = Seal("predict", weights=predictor.weights.digest, settings=digest_of(settings))
     inputs = list(filter(None, [args.rgb, args.depth, *files]))
     outputs = Outputs(args.out, args.views, style, seal, inputs, overwrite=args.overwrite)

@@ -30,7 +30,9 @@ def open_rooms(spec: str, *, size: int, options: DepthOptions) -> StoredDataset:
 
 
 def _listing(folder: Path) -> Listing:
-    folders = {role: path for path, role in role_folders(folder).items()} if folder.is_dir() else {}
+    if not folder.is_dir():
+        raise InputError(f"{folder}, which {setting('config.data.rooms')} names, does not exist or is not a folder")
+    folders = {role: path for path, role in role_folders(folder).items()}
     if not folders.keys() >= {"pictures", "depth"}:
         raise InputError(f"{folder} holds no rooms: expected folders such as RGB and depth")
     files = {stem: (rgb, depth, None) for stem, rgb, depth in pair_inputs(folders["pictures"], folders["depth"])}

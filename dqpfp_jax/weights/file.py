@@ -24,7 +24,7 @@ from dqpfp_jax.models.networks import (
 from dqpfp_jax.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from dqpfp_jax.runtime.files import write_atomically
 from dqpfp_jax.runtime.importing import brief_errors
-from dqpfp_jax.runtime.paths import UserPath, shipped_weights, user_path
+from dqpfp_jax.runtime.paths import SHIPPED_WEIGHTS, UserPath, shipped_weights, user_path
 from dqpfp_jax.weights import frozen, version_1
 from dqpfp_jax.weights.archive import METADATA_KEY, checksum_of, pack, unpack
 from dqpfp_jax.weights.imagenet import checkpoints_of
@@ -213,7 +213,7 @@ def _read(path: UserPath) -> tuple[epath.Path, Variables, dict[str, Any]]:
             raise InputError(
                 f"the run in {file.parent} has not finished, and has saved no weights. Its training command resumes it."
             )
-        raise InputError(f"{file} does not exist")
+        raise InputError(f"{file} does not exist. Name a weights file, a run, {' or '.join(SHIPPED_WEIGHTS)}.")
     arrays, description = unpack(file, newest_version=FORMAT_VERSION)
     if description["format_version"] == 1:
         version_1.refuse_blanks(arrays, str(file))

@@ -84,6 +84,9 @@ def test_objects_are_a_json_list_and_a_ply(predict, predictor, tmp_path, capsys)
     assert record == json.loads(json.dumps(same.record())) and record["distance"] == 0.8
     assert list(record) == ["box", "area", "confidence", "distance", "centre", "size"]
     np.testing.assert_array_equal(trimesh.load("out/clouds/a.ply").vertices, same.points)
+    measured = results(tmp_path)
+    assert predict("a.png", "depth.png", "--masks") == 0
+    assert all(results(tmp_path)[name] == measured[name] for name in ("objects/a.json", "clouds/a.ply"))
 
 
 def test_an_empty_scene_has_an_empty_list(predict, predictor, tmp_path, monkeypatch):

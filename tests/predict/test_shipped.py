@@ -20,7 +20,7 @@ from tests.samples import FIRST_STARTER, open_all
 BOTH = ["starter", pytest.param("large", marks=pytest.mark.slow)]
 CARD = {
     "starter": {"real": 0.857, "sensor/tabletop": 0.958, "sensor/rooms": 0.701},
-    "large": {"real": 0, "sensor/tabletop": 0, "sensor/rooms": 0},
+    "large": {"real": 0.887, "sensor/tabletop": 0.944, "sensor/rooms": 0.772},
 }
 predictor_of = functools.cache(Predictor)
 
@@ -59,7 +59,15 @@ def test_version_1s_starter_scores_as_it_did(real_data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CARD)
+@pytest.mark.parametrize("folder", CARD["large"])
+def test_large_scores_as_its_card_says(folder, real_data):
+    assert s_measure("large", real_data / folder) == pytest.approx(CARD["large"][folder], abs=0.005)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["starter", pytest.param("large", marks=pytest.mark.xfail(strict=True, reason="as its card says"))]
+)
 def test_depth_never_hurts_and_the_gate_falls_for_another_scenes(name, real_data):
     trials, study = depth_study.measure(name, [str(real_data / each) for each in CARD[name]], "rooms=low")
     clean, flat, other = (depth_study.FULL_STRENGTH[each] for each in ("as it is", "none", "other_scene"))

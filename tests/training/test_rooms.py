@@ -68,7 +68,8 @@ def test_rooms_of_the_other_polarity_must_say_so(starter, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"data.rooms": "nowhere"}, "holds no rooms"),
+        ({"data.rooms": "nowhere"}, "does not exist"),
+        ({"data.rooms": "docs"}, "holds no rooms"),
         ({"compose.room": 0.99}, "add up to 1 or less"),
         ({"compose.room": 0.0, "compose.table": 0.0}, "needs config.compose.room"),
     ],
