@@ -33,7 +33,7 @@ def _bits_in_use(pixels: np.ndarray, peak: int, least_peak: float) -> int:
     if peak <= 255:
         return 8
     bits = next((bits for bits in SENSOR_BITS if least_peak * 2**bits <= peak < 2**bits), 16)
-    some = np.append(sample(pixels), peak)
+    some = np.append(sample(pixels), pixels.dtype.type(peak))
     is_widened = not (some % 257).any() or not (some % 256).any()  # from 8 bits to all 16, however dark it is
     return 16 if is_widened else bits
 
