@@ -120,4 +120,4 @@ def test_large_exports_and_fine_tunes_into_a_small_file(tmp_path):
     changes = {"initial_weights": "large", "image_size": 32, "batch_size": 2, "epochs": 1, "data.test_scenes": 2}
     train(recipes.override(recipes.large(), changes | {"data.scenes_per_epoch": 4}), tmp_path / "run")
     assert weights_file(tmp_path / "run").stat().length < 15e6
-    assert load_weights(tmp_path / "run").ancestry[0]["weights"] == load_weights("large").digest
+    assert load_weights(tmp_path / "run").ancestry[0]["datasets"] == load_weights("large").training["datasets"]
