@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from dqpfp_jax.commands.predict_flags import parse
 from dqpfp_jax.datasets.finding.pairing import pair_inputs
-from dqpfp_jax.datasets.finding.recordings import depth_frames, time_order, with_depth
+from dqpfp_jax.datasets.finding.recordings import depth_frames, in_time_order, with_depth
 from dqpfp_jax.errors import refuse
 from dqpfp_jax.io.cameras import UNITS, Camera
 from dqpfp_jax.io.inputs import DepthOptions
@@ -37,7 +37,7 @@ def _pictures(args: argparse.Namespace) -> int:
     if not (pairs := pair_inputs(args.rgb, args.depth, report=unpaired.extend, explain=_say)):
         refuse(unpaired)
     if args.steady:
-        pairs.sort(key=lambda pair: time_order(pair[0]))
+        pairs = in_time_order(pairs)
     predict, outputs = _start(args, [file for _, *files in pairs for file in files], has_depth=bool(pairs[0][2]))
     for pair in pairs:
         outputs.check(pair)
@@ -92,8 +92,7 @@ def _start(
         predictor.require_polarity(args.near, camera)
     predict = predictor.prepared(args.near, zero=args.zero, aspect=args.aspect, camera=camera)
     settings = repr(DepthOptions(args.near or "auto", args.zero, args.aspect))
-    # Intrinsics alone leave the map as it is, so a later run without them keeps what was measured with them.
-    settings += repr(camera) * bool(camera.depth_unit or camera.depth_intrinsics) + "steady" * args.steady
+    settings += "".join(map(repr, camera.for_the_map())) + "steady" * args.steady
     seal = Seal("predict", weights=predictor.weights.digest, settings=digest_of(settings))
     inputs = list(filter(None, [args.rgb, args.depth, *files]))
     outputs = Outputs(args.out, args.views, style, seal, inputs, overwrite=args.overwrite)

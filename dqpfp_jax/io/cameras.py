@@ -94,6 +94,12 @@ class Camera:
             depth_pose=None if depth_offset is None else _pose(depth_offset),
         )
 
+    def for_the_map(self) -> tuple:
+        """What of it can change a map. The picture's intrinsics do so only where depth is registered with them."""
+        if self.depth_intrinsics:
+            return dataclasses.astuple(self)
+        return (self.depth_unit,) if self.depth_unit else ()
+
 
 def _intrinsics(given: Numbers, name: str) -> Intrinsics:
     numbers = _numbers(given, name)

@@ -11,6 +11,7 @@ import numpy as np
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.io.decoding import Raster, decode, turn
 from dqpfp_jax.io.limits import refuse_huge
+from dqpfp_jax.runtime.paths import require_file
 
 if TYPE_CHECKING:
     import av
@@ -35,8 +36,7 @@ class Video:
     """Each iteration reads the file from its start, a frame at a time."""
 
     def __init__(self, file: Path) -> None:
-        if not file.is_file():
-            raise InputError(f"{file} is not a file with an end" if file.exists() else f"{file} does not exist")
+        require_file(file)
         self.file = file
         with self._opened() as (container, stream):
             self.rate = stream.guessed_rate or _USUAL_RATE

@@ -10,12 +10,13 @@ from jax.stages import Compiled, Traced
 from ml_collections import ConfigDict
 
 from dqpfp_jax.config.building import network_of
+from dqpfp_jax.datasets.dataset import Batch, GradedBatch
 from dqpfp_jax.ops.formulation import formulation
 from dqpfp_jax.synthetic.scenes import Scenes
-from dqpfp_jax.training.batches import step_numbers
+from dqpfp_jax.training.batches import batch_indices, step_numbers
 from dqpfp_jax.training.loop import matmul_precision, step_options
 from dqpfp_jax.training.start import blank_variables
-from dqpfp_jax.training.step import AXIS, Progress, TrainState, lay_out, make_step
+from dqpfp_jax.training.step import AXIS, Progress, TrainState, make_step
 
 
 def traced_step(config: ConfigDict, devices: Sequence[jax.Device], ops: str) -> Traced:
@@ -26,12 +27,10 @@ def traced_step(config: ConfigDict, devices: Sequence[jax.Device], ops: str) -> 
         return jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding), tree)
 
     numbers = step_numbers(range(1), config.steps_per_dispatch)
-    pictures = (
-        len(devices),
-        *numbers.shape,
-        *lay_out(np.arange(config.batch_size), len(devices), config.accumulation).shape[1:],
-    )
-    one = Scenes("plan", 1, config.image_size, seed=0).take(np.arange(1))
+    pictures = batch_indices(numbers, config, 1, len(devices)).shape
+    one: Batch | GradedBatch = Scenes("plan", 1, config.image_size, seed=0).take(np.arange(1))
+    if config.gate_weight:
+        one = GradedBatch(one.rgb, one.depth, one.mask, np.ones(1, np.float32))
     # A real batch may be larger than the memory of the machine that plans.
     batch = jax.tree.map(lambda row: np.broadcast_to(row[0], (*pictures, *row.shape[1:])), one)
     progress = Progress(numbers.flat[0], numbers, numbers.astype("float32"))

@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from dqpfp_jax.datasets.finding.folder_roles import masks_beside
 from dqpfp_jax.datasets.finding.pairing import Pair
-from dqpfp_jax.errors import InputError, setting
+from dqpfp_jax.errors import InputError, WouldOverwrite, setting
 from dqpfp_jax.predict.prediction import Prediction
 from dqpfp_jax.predict.views import MAP, VIEWS, Style, has_cloud
 from dqpfp_jax.runtime.files import digest_of, file_sha256
@@ -25,6 +25,7 @@ from dqpfp_jax.runtime.guard import Guard
 from dqpfp_jax.runtime.seals import PNG_HEADER_BYTES, Seal, png_chunk
 
 NOTES = ".dqpfp"
+MEASURED = ("objects", "clouds")  # They depend on the intrinsics, which the map and so the seal do not.
 PICTURE_SUFFIXES = dict.fromkeys(VIEWS, ".png") | {"objects": ".json", "clouds": ".ply"}
 
 
@@ -59,21 +60,33 @@ class Outputs:
 
         contents = {view: encoded(view) for view in self.views}
         with self.turn():
-            for view in self.checked_views(files, seal):
-                if view == "clouds" and not has_cloud(prediction):
-                    self.guard.remove(files[view])
-                else:
-                    self.guard.write(files[view], contents.get(view) or encoded(view), seal=seal)
+            views = self.checked_views(files, seal, MEASURED if prediction.frame.camera.intrinsics else ())
+            if "clouds" in views and not has_cloud(prediction):
+                if not self.guard.overwrite:
+                    raise WouldOverwrite(
+                        f"{files['clouds']} would no longer match its map, and cannot be made again without metric"
+                        f" depth and {setting('intrinsics')}"
+                    )
+                self.guard.remove(files[views.pop(views.index("clouds"))])
+            for view in views:
+                self.guard.write(files[view], contents.get(view) or encoded(view), seal=seal)
 
     def files(self, stem: str, suffixes: dict[str, str]) -> dict[str, Path]:
         return {view: self.folder / view / f"{stem}{suffix}" for view, suffix in suffixes.items()}
 
-    def checked_views(self, files: dict[str, Path], seal: Seal) -> list[str]:
-        """The map, the views that were asked for, and those that another run left, which would no longer match."""
+    def checked_views(self, files: dict[str, Path], seal: Seal, outdated: Sequence[str] = ()) -> list[str]:
+        """The map, the views that were asked for, and those that another run left, if they would no longer match.
+
+        The `outdated` ones would not, whatever their seal.
+        """
         others = {
             view: self.guard.origin(file) for view, file in files.items() if view not in self.views and file.is_file()
         }
-        stale = [view for view, (old_seal, is_unedited) in others.items() if old_seal != seal and is_unedited]
+        stale = [
+            view
+            for view, (old_seal, is_unedited) in others.items()
+            if is_unedited and (old_seal != seal or view in outdated)
+        ]
         for view in (views := [*self.views, *stale]):
             self.guard.check(files[view], seal=seal)
         return views

@@ -24,6 +24,7 @@ class Prediction:
     inputs: Inputs
     logits: NDArray[np.float32]  # at the network's size
     network: Callable[[Inputs], NDArray[np.float32]] | None = None  # for a cut-out's closer look
+    _objects: dict[float, list[SalientObject]] = dataclasses.field(default_factory=dict, init=False)  # by threshold
 
     def probabilities(self) -> NDArray[np.float32]:
         return to_probabilities(self.logits, self.inputs.shape)
@@ -43,7 +44,9 @@ class Prediction:
         return on_background(cut_out(picture, self.logits - bar, look_closer), picture, background)
 
     def objects(self, threshold: float) -> list[SalientObject]:
-        return find_objects(self.frame, self.grey_levels, self.mask(threshold))
+        if threshold not in self._objects:
+            self._objects[threshold] = find_objects(self.frame, self.grey_levels, self.mask(threshold))
+        return self._objects[threshold]
 
     def _closer_logits(self, network: Callable[[Inputs], np.ndarray], bar: float, window: Window) -> np.ndarray:
         """Mirrored, so that even where the window is the whole picture its errors are not the first look's."""

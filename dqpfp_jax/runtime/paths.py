@@ -39,6 +39,12 @@ def local_path(path: UserPath) -> Path:
     return Path(user_path(path))
 
 
+def require_file(path: Path) -> None:
+    """A pipe or a device would be read for ever."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file with an end" if path.exists() else f"{path} does not exist")
+
+
 def shipped_weights(path: UserPath) -> Path | None:
     """The file in the package that such a name stands for, unless something here has that name."""
     is_name = path in SHIPPED_WEIGHTS and not Path(path).exists()

@@ -41,11 +41,12 @@ def batch_at(step: int | np.ndarray, config: ConfigDict, stream: Dataset, device
 
     `devices` counts those of all hosts. Several steps give [devices, steps, accumulation, pictures].
     """
-    indices = _indices(step, config, len(stream), devices)
+    indices = batch_indices(step, config, len(stream), devices)
     return jax.tree.map(lambda rows: rows.reshape(*indices.shape, *rows.shape[1:]), stream.take(indices.ravel()))
 
 
-def _indices(step: int | np.ndarray, config: ConfigDict, count: int, devices: int) -> np.ndarray:
+def batch_indices(step: int | np.ndarray, config: ConfigDict, count: int, devices: int) -> np.ndarray:
+    """Which of `count` pictures `batch_at` takes, in its shape."""
     places = lay_out(np.arange(config.batch_size), devices, config.accumulation)
     share = np.split(places, jax.process_count())[jax.process_index()]
     positions = np.stack([np.add.outer(np.asarray(step, np.int64) * config.batch_size, own) for own in share])
@@ -77,7 +78,7 @@ class Feeder(contextlib.AbstractContextManager):
         steps = step_numbers(dispatch, config.steps_per_dispatch)
         if not self._pictures or dispatch.start == self._steps.start:
             return jax.device_put(batch_at(steps, config, self._stream, len(self._devices)), shared)
-        indices = _indices(steps, config, len(self._stream), len(self._devices)).astype(np.int32)
+        indices = batch_indices(steps, config, len(self._stream), len(self._devices)).astype(np.int32)
         return jax.device_put(gather(self._pictures.result(), jax.device_put(indices, shared)), shared)
 
     def _start_upload(self) -> None:

@@ -87,6 +87,9 @@ def test_objects_are_a_json_list_and_a_ply(predict, predictor, tmp_path, capsys)
     measured = results(tmp_path)
     assert predict("a.png", "depth.png", "--masks") == 0
     assert all(results(tmp_path)[name] == measured[name] for name in ("objects/a.json", "clouds/a.ply"))
+    assert predict("a.png", "depth.png", "--intrinsics=200,200,64,48") == 0
+    assert json.loads(results(tmp_path)["objects/a.json"])[0]["size"][0] == pytest.approx(record["size"][0] / 2, 0.01)
+    np.testing.assert_allclose(trimesh.load("out/clouds/a.ply").vertices, same.points * [[0.5, 0.5, 1]], atol=1e-6)
 
 
 def test_an_empty_scene_has_an_empty_list(predict, predictor, tmp_path, monkeypatch):
@@ -97,7 +100,10 @@ def test_an_empty_scene_has_an_empty_list(predict, predictor, tmp_path, monkeypa
 
 def test_lists_are_guarded_and_kept_current_as_pictures_are(predict, tmp_path, capsys):
     assert predict("a.png", "depth.png", "--objects", "--ply", INTRINSICS) == 0
-    assert predict("a.png", "depth.png", "--depth-unit=0.0005") == 0
+    measured = results(tmp_path)
+    assert predict("a.png", "depth.png", "--depth-unit=0.0005") == 1 and results(tmp_path) == measured
+    assert "cannot be made again without metric depth and --intrinsics" in capsys.readouterr().err
+    assert predict("a.png", "depth.png", "--depth-unit=0.0005", "--overwrite") == 0
     assert sorted(results(tmp_path)) == ["a.png", "objects/a.json"] and len(list(tmp_path.glob("out/.dqpfp/*"))) == 1
     assert json.loads(results(tmp_path)["objects/a.json"])[0]["distance"] == 0.4
     (tmp_path / "out/objects/a.json").write_text('["mine"]')

@@ -7,6 +7,7 @@ from pathlib import Path
 from dqpfp_jax.datasets.finding.matching import Files, match_frames
 from dqpfp_jax.datasets.finding.stems import ROLE_WORDS, loose_stem, role_among, words_of
 from dqpfp_jax.errors import InputError, refuse
+from dqpfp_jax.runtime.paths import require_file
 
 READABLE = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pfm"}
 READABLE |= {".heic", ".heif", ".hif", ".exr", ".npy", ".npz"}
@@ -35,41 +36,27 @@ def pair_inputs(
     `report` is told of the files that belong to none, and `explain` gets a sentence on how two folders were paired.
     """
     for path in filter(None, (rgb, depth)):
-        if not (path.is_file() or path.is_dir()):
-            raise InputError(f"{path} is not a file with an end" if path.exists() else f"{path} does not exist")
-    if depth is None and not (rgb.is_dir() and _holds_pairs(rgb)):
-        return _alone(rgb, report)
-    depth = depth or rgb
-    if rgb.is_dir() != depth.is_dir():
+        if not path.is_dir():
+            require_file(path)
+    if depth and rgb.is_dir() != depth.is_dir():
         raise InputError(f"give two files or two folders, not one of each: {rgb} and {depth}")
     if not rgb.is_dir():
         return [(rgb.stem, rgb, depth)]
-    (pictures, problems), (depths, depth_problems) = scan_images(rgb), scan_images(depth)
-    if rgb.samefile(depth):
-        pictures, depths, _ = divide_by_role(pictures)
-    if not pictures:
+    is_shared = depth is None or rgb.samefile(depth)
+    groups = [_by_stem(folder) for folder in ([rgb, depth] if depth and not is_shared else [rgb])]
+    files, problems = list(map(_firsts, groups)), [problem for each in groups for problem in _repeats(each)]
+    doubtful = {paths[0] for each in groups for paths in each.values() if len(paths) > 1}
+    pictures, depths = divide_by_role(files[0])[:2] if is_shared else files
+    if not (pictures if depth else files[0]):
         raise InputError(f"{rgb} holds no pictures")
-    partners, orphans, rule, _ = match_frames(pictures, depths, f"depth in {depth}", by_time=True)
-    report([*dict.fromkeys(problems + depth_problems), *orphans])
+    partners, orphans, rule, _ = match_frames(pictures, depths, f"depth in {depth or rgb}", by_time=True)
+    pairs: list[Pair] = [(stem, path, partners[stem]) for stem, path in pictures.items() if stem in partners]
+    if not (depth or partners):
+        pairs, orphans = [(stem, path, None) for stem, path in files[0].items()], []
+    report([*problems, *orphans])
     if partners:
         explain(f"Paired {rule}.")
-    doubtful = {paths[0] for folder in (rgb, depth) for paths in _by_stem(folder).values() if len(paths) > 1}
-    pairs: list[Pair] = [(stem, path, partners[stem]) for stem, path in pictures.items() if stem in partners]
     return [pair for pair in pairs if doubtful.isdisjoint(pair[1:])]
-
-
-def _holds_pairs(folder: Path) -> bool:
-    pictures, depths, _ = divide_by_role(scan_images(folder)[0])
-    return bool(pictures and depths and match_frames(pictures, depths, "depth", by_time=True).partners)
-
-
-def _alone(rgb: Path, report: Callable[[list[str]], None]) -> list[Pair]:
-    if not rgb.is_dir():
-        return [(rgb.stem, rgb, None)]
-    if not (groups := _by_stem(rgb)):
-        raise InputError(f"{rgb} holds no pictures")
-    report(scan_images(rgb)[1])
-    return [(stem, paths[0], None) for stem, paths in groups.items() if len(paths) == 1]
 
 
 def divide_by_role(files: Files) -> tuple[Files, Files, Files]:
@@ -99,12 +86,19 @@ def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
 def scan_images(folder: Path) -> tuple[dict[str, Path], list[str]]:
     """The pictures in a folder by stem, and a problem for each stem that is there twice."""
     groups = _by_stem(folder)
-    problems = [
+    return _firsts(groups), _repeats(groups)
+
+
+def _firsts(groups: dict[str, list[Path]]) -> dict[str, Path]:
+    return {stem: paths[0] for stem, paths in groups.items()}
+
+
+def _repeats(groups: dict[str, list[Path]]) -> list[str]:
+    return [
         f"{first} and {other.name} have the same stem. Keep one."
         for first, *others in groups.values()
         for other in others
     ]
-    return {stem: paths[0] for stem, paths in groups.items()}, problems
 
 
 def _by_stem(folder: Path) -> dict[str, list[Path]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 
-from dqpfp_jax.datasets.finding.pairing import divide_by_role, list_images, pair_inputs
+from dqpfp_jax.datasets.finding.pairing import Pair, divide_by_role, list_images, pair_inputs
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.io.decoding import Raster
 from dqpfp_jax.io.video import Video, VideoFrame
@@ -18,10 +18,14 @@ def time_order(stem: str) -> list[str | Decimal]:
     return [Decimal(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
+def in_time_order(pairs: Iterable[Pair]) -> list[Pair]:
+    return sorted(pairs, key=lambda pair: time_order(pair[0]))
+
+
 def recorded_frames(rgb: Path, depth: Path | None) -> Iterable[tuple[Raster | Path, Path | None]]:
     """The pictures of a video or a folder in order, each with its depth."""
     if rgb.is_dir():
-        return [pair[1:] for pair in sorted(pair_inputs(rgb, depth), key=lambda pair: time_order(pair[0]))]
+        return [pair[1:] for pair in in_time_order(pair_inputs(rgb, depth))]
     video = Video(rgb)
     return ((frame.picture, file) for frame, file in with_depth(video, depth_frames(video, depth)))
 
