@@ -25,17 +25,21 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add_network(parser)
     parser.add_argument("--twin", metavar="MODULE:CLASS", help="your own PyTorch twin of the whole network")
     parser.add_argument("--float16", action="store_true", help="with --to jax: halve the file's size")
+    parser.add_argument("--int8", action="store_true", help="with --to onnx: 8-bit integers, a third of the size")
+    parser.add_argument(
+        "--calibration", nargs="+", default=[], metavar="PATH", help="with --int8: typical pictures, then their depth"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
     unrecorded = parser.add_argument_group("for a state dict that dqpfp export did not write")
     unrecorded.add_argument("--config", metavar="RECIPE", help="dqpfp (the default), cfd, an ablation, or FILE.py")
     unrecorded.add_argument("--config.image_size", dest="size", type=int, metavar="INT", help="default: the recipe's")
     args = parser.parse_args(argv)
     target, is_state_dict = FORMATS[args.to], args.to == "jax" and not holds_weights(args.weights)
+    options = {option: getattr(args, option) for option in target.options}
     if is_state_dict:
         weights = _from_state_dict(args)
     else:
         _refuse_misplaced_flags(parser, args)
-        options = {option: getattr(args, option) for option in target.options}
         weights = target.write(args.weights, args.out, network=args.network, overwrite=args.overwrite, **options)
 
     package = "" if classes_in(weights.network) else target.package
@@ -44,7 +48,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     if weights.progress:
         print(f"That is {weights.progress}.")
     if target.assurance:
-        print(target.assurance)
+        print(target.assurance(**options))
     if weights.on_generated_scenes:
         print("These weights were trained on generated scenes.")
     print(*describe(weights)["terms"], sep="\n")

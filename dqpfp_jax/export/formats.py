@@ -11,11 +11,11 @@ class Format(NamedTuple):
     write: Callable[..., Weights]  # (weights, out, *, network, overwrite, **options), which returns what it read
     options: tuple[str, ...]
     package: str = ""  # where the class of a built-in network that loads the file is
-    assurance: str = ""  # what was checked before the file was kept
+    assurance: Callable[..., str] | None = None  # from the options: what was checked before the file was kept
 
 
 FORMATS = {
-    "onnx": Format(onnx.to_onnx, ("twin",), assurance=onnx.ASSURANCE),
+    "onnx": Format(onnx.to_onnx, ("twin", "int8", "calibration"), assurance=onnx.assurance),
     "pytorch": Format(pytorch.to_pytorch, ("twin",), "dqpfp_jax.pytorch."),
     "jax": Format(jax_weights.to_jax, ("float16",), "dqpfp_jax."),
 }

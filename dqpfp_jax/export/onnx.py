@@ -1,12 +1,14 @@
 """An ONNX model, which is kept only once ONNX Runtime has given JAX's maps with it."""
 
 import importlib.util
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
-from dqpfp_jax.errors import InputError
+from dqpfp_jax.errors import InputError, setting
+from dqpfp_jax.export.calibration import calibration_feeds, calibration_pairs
 from dqpfp_jax.export.writing import write_encoded
 from dqpfp_jax.models.networks import OwnClasses
 from dqpfp_jax.predict import predict_logits, to_probabilities
@@ -19,30 +21,60 @@ if TYPE_CHECKING:
 
 ONNX_TOLERANCE = 1e-4
 ONNX_EXTRA = ("onnx", "onnxruntime", "onnxscript", "torch")
-ASSURANCE = f"ONNX Runtime gave JAX's maps within {ONNX_TOLERANCE:g}."
+INT8_TOLERANCE = 0.03
+
+
+def assurance(*, int8: bool = False, **_: object) -> str:
+    if int8:
+        return f"On the calibration pictures, its maps are within {INT8_TOLERANCE:g} of float32's on average."
+    return f"ONNX Runtime gave JAX's maps within {ONNX_TOLERANCE:g}."
 
 
 def to_onnx(
-    weights: UserPath, out: UserPath, *, network: OwnClasses = None, twin: "OwnTwin" = None, overwrite: bool = False
+    weights: UserPath,
+    out: UserPath,
+    *,
+    network: OwnClasses = None,
+    twin: "OwnTwin" = None,
+    int8: bool = False,
+    calibration: Sequence[UserPath] = (),
+    overwrite: bool = False,
 ) -> Weights:
-    """Writes a weights file, or a run's, as an ONNX model, once that has given JAX's maps. Returns what it read."""
+    """Writes a weights file, or a run's, as an ONNX model, once that has given JAX's maps. Returns what it read.
+
+    With `int8` it is then quantised, on generated scenes or on `calibration`: pictures, and perhaps their depth.
+    """
+    if calibration and not int8:
+        raise InputError(f"{setting('calibration')} goes with {setting('int8', True)}")
+    pairs = calibration_pairs(calibration)
     if missing := [name for name in ONNX_EXTRA if importlib.util.find_spec(name) is None]:
         raise InputError(
             f'ONNX export needs {", ".join(missing)}. Add the `onnx` extra: pip install ".[onnx]" in the project\'s'
             " folder, or put EXTRAS=onnx before ./run."
         )
     from dqpfp_jax.export.onnx_graph import onnx_model
+    from dqpfp_jax.export.onnx_int8 import mean_difference, quantised
 
     def encode(loaded: Weights) -> bytes:
+        feeds = calibration_feeds(pairs, loaded.image_size) if int8 else []  # first, since a picture may be unreadable
         model = onnx_model(loaded, twin)
         if not (difference := onnx_difference(model, loaded)) <= ONNX_TOLERANCE:
             raise InputError(
                 f"ONNX Runtime's maps differ from JAX's by {difference:.2g}, which is more than {ONNX_TOLERANCE:g}, so"
                 " nothing was written. A parity check of these weights shows whether the twin is at fault."
             )
-        return model
+        if not int8:
+            return model
+        small = quantised(model, feeds)
+        if not (difference := mean_difference(model, small, feeds)) <= INT8_TOLERANCE:
+            raise InputError(
+                f"in 8 bits, these weights' maps would move by {difference:.2g} on average, which is more than"
+                f" {INT8_TOLERANCE:g}, so nothing was written. Export them without {setting('int8', True)}."
+            )
+        return small
 
-    return write_encoded(encode, weights, out, network, overwrite)
+    pictures = [*calibration, *(file for pair in pairs for file in pair[1:] if file)]
+    return write_encoded(encode, weights, out, network, overwrite, pictures)
 
 
 def onnx_difference(model: bytes, weights: Weights) -> float:

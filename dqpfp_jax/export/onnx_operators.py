@@ -25,18 +25,21 @@ def _resize(
     old = np.array(input.shape[2:])
     new = np.array(output_size) if output_size else old * scale_factors
     if align_corners:
-        sizes = _constant(new, np.int64)
-        return op.Resize(
-            input, None, None, sizes, mode="linear", axes=PIXEL_AXES, coordinate_transformation_mode="align_corners"
-        )
+        return _resize_to(input, new, coordinate_transformation_mode="align_corners")
     if (new % 1).any():  # PyTorch rounds the size down, but samples by the factor that it was given
         return op.Resize(input, None, _constant([1, 1, *new / old], np.float32), mode="linear")
     if (old == 2 * new).all():  # each new centre lies midway between four old ones
         return op.AveragePool(input, kernel_shape=[2, 2], strides=[2, 2])
     # Only constant scales keep that layout, and they serve only where float32 holds them exactly.
     if (np.maximum(old, new) % np.minimum(old, new)).any() or not np.array_equal(np.float32(new / old), new / old):
-        return op.Resize(input, None, None, _constant(new, np.int64), mode="linear", axes=PIXEL_AXES)
+        return _resize_to(input, new)
     return op.Resize(input, None, _constant([1, 1, *new / old], np.float32), mode="linear")
+
+
+def _resize_to(x: Any, size: np.ndarray, **options: str) -> Any:
+    """With all four sizes, since ONNX Runtime cannot load a quantised graph in which a resize names its axes."""
+    sizes = op.Concat(op.Shape(x, end=2), _constant(size, np.int64), axis=0)
+    return op.Resize(x, None, None, sizes, mode="linear", **options)
 
 
 def _adaptive_mean(self: Any, output_size: Sequence[int]) -> Any:

@@ -13,8 +13,14 @@ import onnxruntime
 
 from dqpfp_jax import CFDNet, Predictor, export, recipes
 from dqpfp_jax.cli import main
+from dqpfp_jax.datasets.loading import open_datasets
 from dqpfp_jax.errors import InputError
+from dqpfp_jax.export.calibration import calibration_feeds
+from dqpfp_jax.export.onnx_int8 import mean_difference, quantised
+from dqpfp_jax.io.inputs import DepthOptions
 from dqpfp_jax.parity.inputs import lifelike_variables
+from dqpfp_jax.predict import to_grey_levels
+from dqpfp_jax.scores import score_map
 from dqpfp_jax.synthetic.scenes import Scenes
 from dqpfp_jax.weights import Weights, load_weights, save_weights
 
@@ -103,3 +109,52 @@ def test_the_documented_example_gives_the_predictors_mask(form, model, predictor
     mask, expected = cv2.imread("mask.png", cv2.IMREAD_UNCHANGED), predictor("picture.jpg", millimetres, "low") > 0.5
     assert expected.mean() > 0.02
     assert (mask != 255 * expected).mean() < 0.002
+
+
+def s_measure(model, folder):
+    session, scores = onnxruntime.InferenceSession(model), []
+    for dataset in open_datasets(str(folder), split="test", size=224, options=DepthOptions()):
+        for index in range(len(dataset)):
+            (rgb, depth, _), mask = dataset.take(np.array([index])), dataset.mask(index)
+            (probabilities,) = session.run(None, {"rgb": rgb, "depth": depth.astype(np.float32)})[0]
+            grey = to_grey_levels(cv2.resize(probabilities, mask.shape[::-1]))
+            scores.append(score_map(grey, mask, weighted=False).s_measure)
+    return np.mean(scores)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("calibration", [[], ["sensor/rooms/RGB", "sensor/rooms/depth"]])
+def test_int8_is_small_and_loses_little_on_real_pictures(model, real_data, tmp_path, calibration):
+    named = ["--calibration", *(str(real_data / each) for each in calibration)] if calibration else []
+    assert main(["export", "--to=onnx", "--int8", f"--out={tmp_path / 'int8.onnx'}", *named]) == 0
+    sizes = [file.stat().st_size for file in (model, tmp_path / "int8.onnx")]
+    before, after = (s_measure(file, real_data / "real") for file in (model, tmp_path / "int8.onnx"))
+    print(sizes, before, after)
+    assert sizes[1] < 0.45 * sizes[0] and after >= before - 0.005
+
+
+def test_a_quantised_model_takes_depth_in_any_unit_and_keeps_its_terms(model):
+    feeds = calibration_feeds([], 224)
+    small = quantised(model.read_bytes(), feeds)
+    assert 0 < mean_difference(model.read_bytes(), small, feeds) < 0.03
+    session = onnxruntime.InferenceSession(small)
+    assert "Research only" in session.get_modelmeta().custom_metadata_map["terms"]
+    both = {name: np.concatenate([each, each]) for name, each in feeds[0].items()}
+    both["depth"][1] /= 1024
+    np.testing.assert_allclose(*session.run(None, both)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--calibration", "a.png"], "--calibration goes with --int8"),
+        (["--int8", "--calibration", "b.png"], "b.png does not exist"),
+        (["--int8", "--calibration", "a.png"], "a.png is not in a format"),
+        (["--int8", "--calibration", "a.png", "--out=a.png", "--overwrite"], "is an input"),
+    ],
+)
+def test_bad_calibration_is_refused_before_the_export(flags, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.png").write_text("no picture")
+    assert main(["export", "--to=onnx", "--out=a.onnx", *flags]) == 1
+    assert message in capsys.readouterr().err and [file.name for file in tmp_path.iterdir()] == ["a.png"]
