@@ -36,7 +36,7 @@ def _resize(
     return op.Resize(input, None, _constant([1, 1, *new / old], np.float32), mode="linear")
 
 
-def _resize_to(x: Any, size: np.ndarray, **options: str) -> Any:
+def _resize_to(x: Any, size: np.ndarray, **options: Any) -> Any:
     """With all four sizes, since ONNX Runtime cannot load a quantised graph in which a resize names its axes."""
     sizes = op.Concat(op.Shape(x, end=2), _constant(size, np.int64), axis=0)
     return op.Resize(x, None, None, sizes, mode="linear", **options)
