@@ -14,6 +14,8 @@ from dqpfp_jax.weights.archive import parse_safetensors
 from dqpfp_jax.weights.matching import require_match
 from dqpfp_jax.weights.torch_layout import from_torch_layout, torch_key, torch_name
 
+LONGEST_WAIT_SECONDS = 86_400
+
 
 class Unreachable(InputError):
     """The hub did not give a checkpoint."""
@@ -89,6 +91,9 @@ def _download(repository: str) -> str:
     # A cached copy is taken without asking the hub, so that a run starts at once with no network.
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, "model.safetensors"), str):
         return cached
+    # HF_HUB_ETAG_TIMEOUT may be set to years, to mean no limit. The hub's HTTP client overflows past 24 days.
+    hub_settings = huggingface_hub.constants
+    hub_settings.HF_HUB_ETAG_TIMEOUT = min(hub_settings.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT_SECONDS)
     try:
         return huggingface_hub.hf_hub_download(repository, "model.safetensors")
     except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses

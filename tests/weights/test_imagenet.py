@@ -12,7 +12,7 @@ from flax.traverse_util import flatten_dict
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.backbones import BACKBONES, IMAGENET_TERMS, Checkpoint
 from dqpfp_jax.models.networks import CFDNet, DQPFPNet, variable_shapes
-from dqpfp_jax.weights.imagenet import checkpoint_digests, with_imagenet_backbones
+from dqpfp_jax.weights.imagenet import _download, checkpoint_digests, with_imagenet_backbones
 from dqpfp_jax.weights.terms import NOT_MIT, terms_of
 
 # `landmarks` of the five features of `picture()`, from timm 1.0.32: create_model(NAME, pretrained=True,
@@ -71,7 +71,7 @@ def features(name, variables, x):
 
 @pytest.fixture
 def mobilenet_arrays():
-    file = huggingface_hub.hf_hub_download(BACKBONES["mobilenetv2"].checkpoint.repository, "model.safetensors")
+    file = _download(BACKBONES["mobilenetv2"].checkpoint.repository)
     return safetensors.numpy.load_file(file)
 
 
