@@ -2,6 +2,7 @@
 
 import contextvars
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +25,7 @@ def map_in_threads(
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = threads or min(cores or 1, MOST_THREADS)
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool, caller = ThreadPoolExecutor(threads), threading.current_thread()
     try:
         for item in items:
             pending.append(pool.submit(contextvars.copy_context().run, function, item))
@@ -32,5 +33,5 @@ def map_in_threads(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    finally:  # The garbage collector may close an abandoned map on one of the pool's threads, which cannot join itself.
+        pool.shutdown(wait=threading.current_thread() is caller, cancel_futures=True)

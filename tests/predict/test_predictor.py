@@ -2,6 +2,7 @@ import dataclasses
 import io
 import multiprocessing
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -143,6 +144,20 @@ def test_a_kept_trace_is_reused_and_a_damaged_one_replaced(small_weights, maps, 
     for change in ({"image_size": 32}, {"network": relu}):
         with pytest.raises(TypeError, match="not callable"):  # it would be traced anew
             Predictor(dataclasses.replace(small_weights, **change), keep_trace=True)
+
+
+def test_a_map_may_be_closed_on_one_of_its_own_threads():
+    may_close, closed = threading.Event(), threading.Event()
+
+    def work(item):
+        if item and may_close.wait(60):
+            results.close()
+            closed.set()
+
+    results = map_in_threads(work, range(2), threads=2)
+    next(results)
+    may_close.set()
+    assert closed.wait(60)
 
 
 def test_it_pickles(predictor, maps):
