@@ -14,6 +14,7 @@ from jax import Array
 
 from dqpfp_jax.errors import InputError
 from dqpfp_jax.models.interface import Execution, Output
+from dqpfp_jax.ops.formulation import formulation
 from dqpfp_jax.runtime.importing import brief_errors
 
 Network = nn.Module
@@ -98,10 +99,12 @@ def _init(network: Network, key: Array, image_size: int) -> Variables:
     return unflatten_dict({path: leaf for path, leaf in flat.items() if not isinstance(leaf, tuple)})
 
 
+@formulation("stock")  # All forms have the same variables and shapes, and this one builds no kernels.
 def variable_shapes(network: Network, image_size: int = USUAL_SIZE) -> Variables:
     return jax.jit(_init, static_argnums=(0, 2)).eval_shape(network, jax.eval_shape(jax.random.key, 0), image_size)
 
 
+@formulation("stock")
 def random_variables(network: Network, seed: int, image_size: int = USUAL_SIZE) -> Variables:
     """Fresh variables as NumPy arrays, with the backbones untrained too."""
     # This runs once, so optimising it would take longer than it saves.
@@ -109,6 +112,7 @@ def random_variables(network: Network, seed: int, image_size: int = USUAL_SIZE) 
     return jax.device_get(init(network, jax.random.key(seed), image_size))
 
 
+@formulation("stock")
 def output_shapes(network: Network, image_size: int, batch_size: int = 1) -> Output:
     """Of evaluation, without computing anything."""
 

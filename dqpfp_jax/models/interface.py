@@ -10,7 +10,7 @@ from flax import struct
 from flax.core import FrozenDict
 from jax import Array
 
-from dqpfp_jax.ops.cpu.sums import at_least_float32
+from dqpfp_jax.ops.precision import at_least_float32
 from dqpfp_jax.ops.remat import recomputed
 from dqpfp_jax.ops.resize import resize
 

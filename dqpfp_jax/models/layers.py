@@ -14,8 +14,10 @@ from jax.typing import DTypeLike
 
 from dqpfp_jax.models.interface import Mode
 from dqpfp_jax.ops.batch_norm import Moments, batch_norm, normalise
-from dqpfp_jax.ops.convolution import convolve
+from dqpfp_jax.ops.convolution import convolve, convolve_and_normalise
 from dqpfp_jax.ops.cpu.barriers import unfused
+from dqpfp_jax.ops.cpu.windows import Window
+from dqpfp_jax.ops.formulation import is_tuned
 from dqpfp_jax.ops.noise import uniform
 from dqpfp_jax.ops.rrelu import rrelu
 
@@ -112,8 +114,17 @@ class ConvBN(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, mode: Mode) -> Array:
+        if is_tuned() and not (mode.train or self.is_initializing() or self.is_mutable_collection("intermediates")):
+            return self._folded(x)
         x = Conv(self.features, self.size, self.stride, self.dilation, self.depthwise, use_bias=False, name="conv")(x)
         return BatchNorm(self.activation, name="bn")(x, mode)
+
+    @nn.nowrap
+    def _folded(self, x: Array) -> Array:
+        params, statistics = self.variables["params"], self.variables["batch_stats"]["bn"]
+        window, moments = Window(self.size, self.stride, self.dilation), Moments(statistics["mean"], statistics["var"])
+        arrays = x, params["conv"]["kernel"], moments, params["bn"]["scale"], params["bn"]["bias"]
+        return convolve_and_normalise(window, *arrays, Partial(ACTIVATIONS[self.activation]))
 
 
 class SeparableConv(nn.Module):

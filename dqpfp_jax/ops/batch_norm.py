@@ -2,19 +2,21 @@
 
 import functools
 import math
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from dqpfp_jax.ops.cpu.sums import at_least_float32, channel_sums
+from dqpfp_jax.ops.cpu import normalisation as kernels
+from dqpfp_jax.ops.cpu.rectifiers import split
 from dqpfp_jax.ops.formulation import is_stock, is_tuned
+from dqpfp_jax.ops.precision import at_least_float32
 
 EPSILON = 1e-5
-
-T = TypeVar("T")
 
 
 class Moments(NamedTuple):
@@ -24,11 +26,6 @@ class Moments(NamedTuple):
 
 def _per_channel(vector: Array) -> Array:
     return lax.expand_dims(vector, (0, 1, 2))
-
-
-def _cpu_barrier(values: T) -> T:
-    """An accelerator would launch a kernel to write each of them."""
-    return lax.optimization_barrier(values) if is_tuned() else values
 
 
 def _standardise(x: Array, moments: Moments) -> Array:
@@ -48,7 +45,12 @@ def batch_norm(
 
     Also returns those statistics, without a gradient, and with the variance unbiased as PyTorch tracks it.
     """
-    y, (mean, variance) = (_stock if is_stock() else _fused)(x, scale, bias, activation, axis_name)
+    if is_tuned():
+        inside, outside = split(activation)
+        y, (mean, variance) = _fused(x, scale, bias, inside, axis_name)
+        y = outside(at_least_float32(y)).astype(x.dtype)
+    else:
+        y, (mean, variance) = (_stock if is_stock() else _fused)(x, scale, bias, activation, axis_name)
     count = _count(x, axis_name)
     return y, lax.stop_gradient(Moments(mean, variance * (count / (count - 1))))
 
@@ -84,14 +86,17 @@ _Saved = tuple[Array, Moments, Array, Array, Partial]
 def _forward(
     x: Array, scale: Array, bias: Array, activation: Partial, axis_name: str | None
 ) -> tuple[tuple[Array, Moments], _Saved]:
-    x = _cpu_barrier(x)  # or XLA computes it again for each pass
     # E[x^2] - E[x]^2 needs one pass but cancels when the mean is large, so measure from one of the values.
     origin = at_least_float32(x[0, x.shape[1] // 2, x.shape[2] // 2])
     offsets = at_least_float32(x) - _per_channel(origin)
-    first, second = (total / _count(x, None) for total in channel_sums([offsets, offsets * offsets]))
+    sums = kernels.sums_of_offsets(x, origin) if is_tuned() else _channel_sums(offsets, offsets * offsets)
+    first, second = (total / _count(x, None) for total in sums)
     moments = _over_devices(Moments(origin + first, jnp.maximum(second - first * first, 0)), axis_name)
-    moments = _cpu_barrier(moments)
-    return (normalise(x, moments, scale, bias, activation), moments), (x, moments, scale, bias, activation)
+    if is_tuned():
+        y = kernels.activated(x, moments.mean, scale * lax.rsqrt(moments.variance + EPSILON), bias, activation)
+    else:
+        y = normalise(x, moments, scale, bias, activation)
+    return (y, moments), (x, moments, scale, bias, activation)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -99,28 +104,45 @@ def _backward(
     axis_name: str | None, saved: _Saved, cotangents: tuple[Array, Moments]
 ) -> tuple[Array, Array, Array, None]:
     """dx = scale / deviation * (dz - mean(dz) - standard * mean(dz * standard)), with z the activation's input."""
-    # The barrier stops XLA from keeping the forward pass's intermediates instead of recomputing them.
-    (x, moments, scale, bias, activation), dy = _cpu_barrier((saved, cotangents[0]))
+    return *(_tuned_backward if is_tuned() else _plain_backward)(*saved, cotangents[0], axis_name), None
+
+
+def _tuned_backward(
+    x: Array, moments: Moments, scale: Array, bias: Array, activation: Partial, dy: Array, axis_name: str | None
+) -> tuple[Array, Array, Array]:
+    inverse = lax.rsqrt(moments.variance + EPSILON)
+    layer = x, dy, moments.mean, scale * inverse, bias, activation
+    sums = kernels.gradient_sums(*layer)
+    offset, covariance = (lax.psum(sums, axis_name) if axis_name else sums) / _count(x, axis_name)
+    dx = kernels.input_gradient(*layer, offset, covariance * inverse**2)
+    return dx, (sums[1] * inverse).astype(scale.dtype), sums[0].astype(bias.dtype)
+
+
+def _plain_backward(
+    x: Array, moments: Moments, scale: Array, bias: Array, activation: Partial, dy: Array, axis_name: str | None
+) -> tuple[Array, Array, Array]:
+    """The barriers have each pass compute dz for itself. Arithmetic on the sums alone would be one more kernel."""
 
     def recomputed(x: Array, dy: Array) -> tuple[Array, Array]:
         standard = _standardise(x, moments)
         _, through_activation = jax.vjp(activation, standard * _per_channel(scale) + _per_channel(bias))
         return standard, through_activation(at_least_float32(dy))[0]
 
-    x, dy = (x, dy) if is_tuned() else lax.optimization_barrier((x, dy))
+    x, dy = lax.optimization_barrier((x, dy))
     standard, dz = recomputed(x, dy)
-    dbias, dscale = channel_sums([dz, dz * standard])
-    if is_tuned():
-        totals = lax.psum(jnp.stack([dbias, dscale]), axis_name) if axis_name else jnp.stack([dbias, dscale])
-        mean_dz, mean_dz_standard = map(_per_channel, totals / _count(x, axis_name))
-        centred = dz - mean_dz - standard * mean_dz_standard
-    else:  # Each pass computes dz for itself, and arithmetic on the sums alone would be one more kernel.
-        sums = lax.psum((dbias, dscale), axis_name) if axis_name else (dbias, dscale)
-        x, dy, sums = lax.optimization_barrier((x, dy, sums))
-        standard, dz = recomputed(x, dy)
-        centred = dz - (_per_channel(sums[0]) + standard * _per_channel(sums[1])) / _count(x, axis_name)
+    dbias, dscale = _channel_sums(dz, dz * standard)
+    sums = lax.psum((dbias, dscale), axis_name) if axis_name else (dbias, dscale)
+    x, dy, sums = lax.optimization_barrier((x, dy, sums))
+    standard, dz = recomputed(x, dy)
+    centred = dz - (_per_channel(sums[0]) + standard * _per_channel(sums[1])) / _count(x, axis_name)
     gain = _per_channel(scale * lax.rsqrt(moments.variance + EPSILON))
-    return (gain * centred).astype(x.dtype), dscale, dbias, None
+    return (gain * centred).astype(x.dtype), dscale, dbias
+
+
+def _channel_sums(*terms: Array) -> Sequence[Array]:
+    """One reduction for all, which keeps the terms out of memory."""
+    zeros = [np.zeros((), term.dtype) for term in terms]
+    return lax.reduce(list(terms), zeros, lambda left, right: list(map(lax.add, left, right)), (0, 1, 2))
 
 
 _fused.defvjp(_forward, _backward)

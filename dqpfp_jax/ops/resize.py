@@ -9,8 +9,8 @@ from jax import Array
 
 from dqpfp_jax.ops.accelerator.resize import interpolate
 from dqpfp_jax.ops.cpu.barriers import stored
-from dqpfp_jax.ops.cpu.sums import at_least_float32
 from dqpfp_jax.ops.formulation import is_stock, is_tuned
+from dqpfp_jax.ops.precision import at_least_float32
 
 
 def resize(x: Array, size: tuple[int, ...]) -> Array:

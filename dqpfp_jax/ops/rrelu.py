@@ -7,6 +7,7 @@ from jax import Array
 from dqpfp_jax.ops.noise import uniform
 
 LOWER, UPPER = 1 / 8, 1 / 3
+MEAN_SLOPE = (LOWER + UPPER) / 2
 
 
 @jax.jit
@@ -15,5 +16,5 @@ def rrelu(x: Array, seed: Array | None = None, first_picture: Array | int = 0) -
 
     `first_picture` is where `x` starts in the global batch.
     """
-    slope = (LOWER + UPPER) / 2 if seed is None else uniform(seed, x.shape, LOWER, UPPER, first_picture).astype(x.dtype)
+    slope = MEAN_SLOPE if seed is None else uniform(seed, x.shape, LOWER, UPPER, first_picture).astype(x.dtype)
     return x * jnp.where(x > 0, 1, slope).astype(x.dtype)

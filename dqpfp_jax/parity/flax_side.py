@@ -109,8 +109,8 @@ def _step(network: Network, options: StepOptions) -> Callable[..., Any]:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _evaluation(network: Network, variables: Variables, rgb: Array, depth: Array) -> Variables:
-    with nn.intercept_methods(_record):
-        return network.apply(variables, rgb, depth, train=False, mutable=RECORDED)[1][RECORDED]
+    with nn.intercept_methods(_record):  # Asked for intermediates, a layer keeps its convolution and BatchNorm apart.
+        return network.apply(variables, rgb, depth, train=False, mutable=[RECORDED, "intermediates"])[1][RECORDED]
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2, 3))

@@ -41,7 +41,7 @@ def traced_step(config: ConfigDict, devices: Sequence[jax.Device], ops: str) -> 
 
 
 def compiled_step(config: ConfigDict, devices: Sequence[jax.Device], options: Mapping[str, Any]) -> Compiled:
-    ops = "plain" if config.ops == "auto" and devices[0].platform != "cpu" else config.ops
+    ops = "plain" if config.ops != "stock" and devices[0].platform != "cpu" else config.ops
     return traced_step(config, devices, ops).lower().compile(compiler_options=dict(options))
 
 

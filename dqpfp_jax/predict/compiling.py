@@ -1,8 +1,6 @@
 """The network compiled for one picture, and its trace kept on disk. JAX's own cache spares only the compiling."""
 
-import contextlib
 import functools
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,9 +11,10 @@ import numpy as np
 from jax import Array
 
 from dqpfp_jax.models.networks import Network, Variables, classes_in, variable_shapes
+from dqpfp_jax.ops.cpu.native.calling import lanes_of, load_kernels_of, loaded_names
 from dqpfp_jax.ops.formulation import is_tuned
 from dqpfp_jax.predict.maps import predict_logits
-from dqpfp_jax.runtime.files import digest_of, source_digest, write_atomically
+from dqpfp_jax.runtime.files import digest_of, keep_in_cache, read_from_cache, source_digest
 from dqpfp_jax.runtime.paths import cache_folder
 from dqpfp_jax.weights import Weights
 from dqpfp_jax.weights.file import require_fit
@@ -63,13 +62,9 @@ def _from_source(network: Network) -> Callable[..., Array]:
 def _from_kept_trace(weights: Weights) -> Callable[..., Array]:
     """The file is StableHLO, and holds no weights. Its name vouches that weights of these shapes fit the network."""
     file = cache_folder() / "traced" / digest_of(_all_that_shapes_the_trace(weights))
-    try:
-        content = zlib.decompress(file.read_bytes())
-    except (OSError, zlib.error):  # absent or damaged
-        content = _trace(weights)
-        with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-            file.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(file, zlib.compress(content, level=1))
+    content = read_from_cache(file)
+    if content is None or not load_kernels_of(content):
+        keep_in_cache(file, content := _trace(weights))
     return _jit(jax.export.deserialize(bytearray(content)).call)
 
 
@@ -82,11 +77,14 @@ def _trace(weights: Weights) -> bytes:
     square = (1, weights.image_size, weights.image_size)
     inputs = jax.ShapeDtypeStruct((*square, 3), np.uint8), jax.ShapeDtypeStruct(square, np.uint16)
     function = jax.jit(functools.partial(_logits_of_packed, weights.network))
-    return bytes(jax.export.export(function)(_packed(weights.variables), *inputs).serialize())
+    arguments = _packed(weights.variables), *inputs
+    function.trace(*arguments)  # which builds the kernels
+    ours = [jax.export.DisabledSafetyCheck.custom_call(name) for name in loaded_names()]
+    return bytes(jax.export.export(function, disabled_checks=ours)(*arguments).serialize())
 
 
 def _all_that_shapes_the_trace(weights: Weights) -> list[object]:
     settings = [jax.config.values[name] for name in ("jax_default_matmul_precision", "jax_enable_x64")]
-    platform = [jax.__version__, flax.__version__, jax.default_backend(), is_tuned()]
+    platform = [jax.__version__, flax.__version__, jax.default_backend(), is_tuned() and lanes_of("float32")]
     shapes = jax.tree.map(np.shape, weights.variables)
     return [repr(weights.network), weights.image_size, shapes, platform, settings, source_digest(*TRACED_CODE)]

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import secrets
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,6 +40,19 @@ def partial_beside(file: AnyPath) -> Iterator[AnyPath]:
         yield partial
     finally:
         partial.unlink(missing_ok=True)
+
+
+def keep_in_cache(file: Path, content: bytes) -> None:
+    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, zlib.compress(content, level=1))
+
+
+def read_from_cache(file: Path) -> bytes | None:
+    """None if it is absent or damaged."""
+    with contextlib.suppress(OSError, zlib.error):
+        return zlib.decompress(file.read_bytes())
+    return None
 
 
 def write_json(path: UserPath, value: Any) -> None:

@@ -95,7 +95,7 @@ def test_dense(shape, size, stride, dilation):
 
 @settings(max_examples=16)
 @given(*map(st.sampled_from, [(3, 6, 16), (1, 2, 16, 33), (1, 5, 16), (1, 3, 7)]))
-def test_dense_and_pointwise_with_pixels_side_by_side(width, channels, features, size):
+def test_dense_and_pointwise_with_few_channels(width, channels, features, size):
     assert_is_stock(convolve, normal(2, 5, width, channels), normal(size, size, channels, features))
 
 
@@ -112,8 +112,7 @@ def test_dense_with_a_wide_side_or_a_map_smaller_than_its_kernel(shape, channels
 @pytest.mark.parametrize("shape", [(2, 16, 12), (3, 9, 18), (25, 7, 5)])
 def test_wide_dense_goes_through_winograd(shape):
     x, kernel = normal(*shape, 64), normal(3, 3, 64, 80)
-    assert "conv_general_dilated" not in str(jax.make_jaxpr(convolve)(x, kernel))
-    assert "conv_general_dilated" in str(jax.make_jaxpr(convolve)(x.astype(jnp.bfloat16), kernel))
+    assert "winograd" in str(jax.make_jaxpr(convolve)(x, kernel))
     assert_is_stock(convolve, x, kernel)
 
 

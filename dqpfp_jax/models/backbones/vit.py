@@ -9,7 +9,7 @@ from jax import Array
 
 from dqpfp_jax.models.interface import Mode
 from dqpfp_jax.models.layers import fan_in_uniform
-from dqpfp_jax.ops.cpu.sums import at_least_float32
+from dqpfp_jax.ops.precision import at_least_float32
 
 PATCH = 14
 WIDTH = 384

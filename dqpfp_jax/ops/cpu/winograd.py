@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from dqpfp_jax.ops.cpu.barriers import stored, stored_in_training
+from dqpfp_jax.ops.cpu.windows import Window
 
 TILE, WINDOW = 4, 6
 POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # and infinity. With these, float32's error stays under 1e-5 of the range.
@@ -26,10 +27,10 @@ def _evaluation(side: int) -> np.ndarray:
 OF_KERNEL, OF_OUTPUT, OF_INPUT = _evaluation(3), _evaluation(TILE), np.linalg.inv(_evaluation(WINDOW)).T
 
 
-def pays_off(x: Array, kernel: Array) -> bool:
-    """The transforms must be small beside the products, and bfloat16 is too coarse for them."""
+def pays_off(x: Array, kernel: Array, window: Window) -> bool:
+    """The transforms must be small beside the products."""
     tiles = len(x) * math.prod(length // TILE for length in x.shape[1:3])
-    return len(kernel) == 3 and min(kernel.shape[2:]) >= 64 and tiles >= 24 and x.dtype.itemsize >= 4
+    return window == Window(3, 1, 1) and min(kernel.shape[2:]) >= 64 and tiles >= 24
 
 
 @jax.custom_vjp
