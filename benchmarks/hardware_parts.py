@@ -65,7 +65,7 @@ def parts(hardware: Mapping[str, Any], scratch: Path, batch_size: int | None, im
         arguments = {"changes": changes, "steps": epoch, "folder": scratch}
         return Part(Side(f"train.py, {dtype}", "benchmarks.ours.launch:epochs", arguments, epoch, settling), changes)
 
-    own, other = ("tuned", "plain") if on_cpu else ("plain", "tuned")
+    own, other = ("tuned", "plain") if on_cpu else ("plain", "stock")
     counts = sorted({hardware["devices"], *(2**power for power in range(hardware["devices"].bit_length()))} - {1})
     return [
         check(ON_CPU, "tuned"),

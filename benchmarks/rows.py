@@ -16,8 +16,9 @@ from benchmarks.bench import Bench, Stepping
 from benchmarks.commands import DQPFP, OUT, python
 from benchmarks.workers import Failure, Side, ask
 
-TRAINING = ("plain", "eager", "channels-last", "compiled")
-PREDICTION = (*TRAINING, "torchscript")
+TRAINING = ("plain", "eager", "channels-last", "compiled", "compiled-nchw")
+PREDICTION = (*TRAINING, "aot", "torchscript")
+ARRANGEMENTS = ("threads", "processes", "batches")
 SCORING = ("plain", "tuned")
 SETTINGS = (*PREDICTION, "tuned")
 PRINTING, WRITING = "benchmarks.commands:printing", "benchmarks.commands:writing"
@@ -38,12 +39,12 @@ class Row:
 
 
 def train(bench: Bench, dtype: str) -> Row:
-    return _step_row(bench, "DQPFPNet", bench.recipe("dqpfp", dtype), target=2)
+    return _step_row(bench, "DQPFPNet", bench.recipe("dqpfp", dtype), target=2.2)
 
 
 def train_relu(bench: Bench, dtype: str) -> Row:
     changes = bench.recipe("dqpfp", dtype) | {"model.activation": "relu"}
-    return _step_row(bench, "DQPFPNet with ReLU", changes, target=1.5)
+    return _step_row(bench, "DQPFPNet with ReLU", changes, target=1.8)
 
 
 def train_cfd(bench: Bench, dtype: str) -> Row:
@@ -70,7 +71,7 @@ def epoch(bench: Bench, dtype: str) -> Row:
         f"A step of train.py over epochs of {count} files of {bench.picture_text}, {_sizes(changes)}",
         Side("ours", "benchmarks.ours.launch:epochs", {"changes": changes, **shared}, steps),
         _peers("training:epochs", bench.settings(TRAINING, as_in=dtype_name("train", dtype)), theirs, *stepping),
-        target=2,
+        target=2.2,
         beside=[_our_steps("our bare step", changes, stepping)],
         is_heavy=True,
     )
@@ -81,8 +82,28 @@ def predict(bench: Bench) -> Row:
         f"Predictor at {bench.prediction_size} pixels on a frame of {bench.picture_text}, arrays in and map out",
         Side("ours", "benchmarks.ours.prediction:frames", {"frame": bench.frame, "weights": bench.weights[0]}),
         _peers("prediction:frames", bench.settings(PREDICTION), _twin_on_a_frame(bench)),
+        target=1.5 if bench.on_cpu else 2,
+        tolerance=_map_tolerance(bench),
+    )
+
+
+def predict_stream(bench: Bench) -> Row:
+    count = bench.count or 40
+    ours = {"frame": bench.frame, "count": count, "weights": bench.weights[0]}
+    theirs = _twin_on_a_frame(bench) | {"count": count}
+    return Row(
+        f"Predictor.stream at {bench.prediction_size} pixels on frames of {bench.picture_text}, in memory",
+        Side("ours", "benchmarks.ours.prediction:stream", ours, count),
+        [
+            Side(
+                f"{each} {way}", "benchmarks.peer.streaming:maps", theirs | {"setting": each, "arrangement": way}, count
+            )
+            for each in bench.settings(PREDICTION, as_in="predict")
+            for way in ARRANGEMENTS
+        ],
         target=2,
-        tolerance=1e-3 if bench.on_cpu else 0.05,  # TF32 keeps ten bits
+        rate=(1, "frames/s"),
+        tolerance=_map_tolerance(bench),
     )
 
 
@@ -109,17 +130,14 @@ def predict_folder(bench: Bench) -> Row:
 
 
 def onnx(bench: Bench) -> Row:
-    file = bench.scratch / "network.onnx"
-    python([*DQPFP, "export", "--weights", bench.weights[0], "--to", "onnx", "--out", file])
     work = f"The exported DQPFPNet in ONNX Runtime on the CPU, batch 1 at {bench.prediction_size} pixels"
-    return Row(work, *_onnx_sides(bench, file), target=2.5, tolerance=1e-3)
+    return Row(work, *_onnx_sides(bench, "float32.onnx"), tolerance=1e-3)
 
 
-def onnx_floor(bench: Bench) -> Row:
-    file, size = bench.scratch / "backbones.onnx", bench.prediction_size
-    ask("benchmarks.backbones:write", state_dict=bench.weights[1], size=size, file=file)
-    work = f"Only the two backbones in ONNX Runtime, against the whole twin: a bound on the onnx row at {size} pixels"
-    return Row(work, *_onnx_sides(bench, file))
+def onnx_int8(bench: Bench) -> Row:
+    """Random weights magnify rounding, so the tests judge its maps instead, with the starter's on real pictures."""
+    work = f"The export in 8 bits against the twin in float32, batch 1 at {bench.prediction_size} pixels"
+    return Row(work, *_onnx_sides(bench, "int8.onnx", "--int8"), target=2)
 
 
 def score(bench: Bench) -> Row:
@@ -156,7 +174,7 @@ def evaluate(bench: Bench) -> Row:
 def first_step(bench: Bench) -> Row:
     changes = bench.recipe("dqpfp", "float32")
     side = Side("ours", "benchmarks.ours.launch:first_steps", {"changes": changes})
-    return Row(f"From launching train.py to its first step, with an empty cache, {_sizes(changes)}", side, target=45)
+    return Row(f"From launching train.py to its first step, with an empty cache, {_sizes(changes)}", side, target=35)
 
 
 def predict_one(bench: Bench) -> Row:
@@ -234,9 +252,16 @@ def _twin_on_a_frame(bench: Bench) -> dict[str, Any]:
     return {"frame": bench.frame, "state_dict": bench.weights[1], "size": size, "device": device}
 
 
-def _onnx_sides(bench: Bench, file: Path) -> tuple[Side, list[Side]]:
+def _map_tolerance(bench: Bench) -> float:
+    return 1e-3 if bench.on_cpu else 0.05  # TF32 keeps ten bits
+
+
+def _onnx_sides(bench: Bench, name: str, *options: str) -> tuple[Side, list[Side]]:
+    file = bench.scratch / name
+    python([*DQPFP, "export", "--weights", bench.weights[0], "--to", "onnx", "--out", file, *options])
     ours = {"frame": bench.frame, "file": file, "size": bench.prediction_size}
-    peers = _peers("prediction:forward_passes", bench.settings(PREDICTION), _twin_on_a_frame(bench) | {"device": "cpu"})
+    settings = bench.settings(PREDICTION, as_in="predict" if bench.on_cpu else "")
+    peers = _peers("prediction:forward_passes", settings, _twin_on_a_frame(bench) | {"device": "cpu"})
     return Side("ours", "benchmarks.ours.onnx:passes", ours), peers
 
 
@@ -260,12 +285,13 @@ ROWS: dict[str, Callable[..., Row]] = {
     "epoch": epoch,
     "train-cfd": train_cfd,
     "predict": predict,
+    "predict-stream": predict_stream,
     "predict-folder": predict_folder,
     "onnx": onnx,
+    "onnx-int8": onnx_int8,
     "score": score,
     "evaluate": evaluate,
     "train-ops": train_ops,
-    "onnx-floor": onnx_floor,
 }
 MEASURES: dict[str, Callable[..., Row]] = {  # These have no peer.
     "first-step": first_step,
@@ -275,5 +301,5 @@ MEASURES: dict[str, Callable[..., Row]] = {  # These have no peer.
     "ceiling-compute": ceiling_compute,
     "ceiling-memory": ceiling_memory,
 }
-ON_REQUEST = ("train-ops", "onnx-floor")
+ON_REQUEST = ("train-ops",)
 IN_EACH_DTYPE = {"train", "train-relu", "epoch", "train-cfd", "train-ops", "ceiling-compute"}

@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks.results import Result
 
 QUIET_CORES = 0.3
-COLUMNS = "  {:<18}{:>10}{:>22}{:>7}{:>14}{:>9}{:>9}  {}"
+COLUMNS = "  {:<24}{:>10}{:>22}{:>7}{:>14}{:>9}{:>9}  {}"
 HEADINGS = COLUMNS.format("", "median", "quartiles", "times", "first call", "memory", "/ ours", "").rstrip()
 
 

@@ -1,4 +1,4 @@
-"""`Predictor` on one frame."""
+"""`Predictor` on one frame, and on a stream of them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,3 +14,11 @@ def frames(frame: tuple[np.ndarray, np.ndarray], weights: Path) -> Iterator[np.n
     predictor = Predictor(weights)
     while True:
         yield predictor(*frame, near="low")
+
+
+def stream(frame: tuple[np.ndarray, np.ndarray], count: int, weights: Path) -> Iterator[np.ndarray]:
+    """The last map of every `count` frames."""
+    tune_process()
+    predictor = Predictor(weights)
+    while True:
+        yield list(predictor.stream([frame] * count, near="low"))[-1]

@@ -39,7 +39,11 @@ class TwinPredictor:
         settings.tune_process(setting)
         torch.set_grad_enabled(False)
         self._size, self._setting, self._device, self._batch_size = size, setting, device, batch_size
-        self._network = self._optimise(load_twin(state_dict))
+        self._network = self._packaged(state_dict) if setting == "aot" else self._optimised(state_dict)
+
+    def __call__(self, rgb: Source, depth: Source) -> np.ndarray:
+        inputs = self.read(rgb, depth)
+        return probabilities(self.logits(*self.tensors([inputs]))[0], inputs)
 
     def read(self, rgb: Source, depth: Source) -> Inputs:
         return read_inputs(rgb, depth, size=self._size, options=DepthOptions("low"))
@@ -54,19 +58,32 @@ class TwinPredictor:
         with torch.inference_mode(self._setting != "plain"), torch.no_grad():
             return self._network(rgb, depth)[:, 0].cpu().numpy()
 
-    def _optimise(self, twin: nn.Module) -> Callable[..., Tensor]:
+    def _packaged(self, state_dict: Path) -> Callable[..., Tensor]:
+        """The first process compiles it, and later ones only load it."""
+        from torch._inductor import aoti_compile_and_package, package
+
+        file = state_dict.with_name(f"{self._device}-{self._size}-{self._batch_size}-{torch.get_num_threads()}.pt2")
+        if not file.exists():
+            program = torch.export.export(self._optimised(state_dict), self._blanks())  # type: ignore[arg-type]
+            aoti_compile_and_package(program, package_path=str(file), inductor_configs={"freezing": True})
+        return package.load_package(str(file), num_runners=os.cpu_count() or 1)
+
+    def _blanks(self) -> tuple[Tensor, Tensor]:
+        square = (self._size, self._size)
+        return self.tensors([Inputs(np.zeros((*square, 3), np.uint8), np.zeros(square, np.uint16), square)])
+
+    def _optimised(self, state_dict: Path) -> Callable[..., Tensor]:
+        twin = load_twin(state_dict)
         if self._setting != "plain":
             for layer in [each for each in twin.modules() if isinstance(each, ConvBN)]:
                 layer.conv, layer.bn = fuse_conv_bn_eval(layer.conv, layer.bn), nn.Identity()  # type: ignore[assignment]
         layout = settings.memory_format(self._setting)
         network = Logits(twin).eval().to(self._device, memory_format=layout)  # type: ignore[call-overload]
-        if self._setting == "compiled":
+        if self._setting.startswith("compiled"):
             return settings.compiled(network, self._device, freezing=True, cpp_wrapper=self._device == "cpu")
         if self._setting == "torchscript":
-            square = (self._size, self._size)
-            blank = Inputs(np.zeros((*square, 3), np.uint8), np.zeros(square, np.uint16), square)
             with warnings.catch_warnings(action="ignore"):  # that the trace holds for one size only
-                traced = torch.jit.trace(network, self.tensors([blank]), check_trace=False)
+                traced = torch.jit.trace(network, self._blanks(), check_trace=False)
             return torch.jit.optimize_for_inference(traced)
         return network
 
@@ -75,8 +92,7 @@ def frames(frame: tuple[np.ndarray, np.ndarray], state_dict: Path, size: int, se
     """Arrays in and a map out."""
     predictor = TwinPredictor(state_dict, size, setting, device)
     while True:
-        inputs = predictor.read(*frame)
-        yield _probabilities(predictor.logits(*predictor.tensors([inputs]))[0], inputs)
+        yield predictor(*frame)
 
 
 def forward_passes(
@@ -94,8 +110,7 @@ def predict_folder(rgb: Path, depth: Path, out: Path, state_dict: Path, size: in
     files, is_tuned = sorted(rgb.iterdir()), setting != "plain"
     batch_size = GPU_BATCH if is_tuned and device != "cpu" else 1
     if is_tuned:
-        cv2.setNumThreads(0)
-        torch.set_num_threads(1)
+        keep_to_one_core()
     predictor = TwinPredictor(state_dict, size, setting, device, batch_size)
     out.mkdir()
 
@@ -103,7 +118,7 @@ def predict_folder(rgb: Path, depth: Path, out: Path, state_dict: Path, size: in
         return predictor.read(file, depth / f"{file.stem}.png")
 
     def write(file: Path, logits: np.ndarray, inputs: Inputs) -> None:
-        cv2.imwrite(str(out / f"{file.stem}.png"), cv2.convertScaleAbs(_probabilities(logits, inputs), alpha=255))
+        cv2.imwrite(str(out / f"{file.stem}.png"), cv2.convertScaleAbs(probabilities(logits, inputs), alpha=255))
 
     def predict(file: Path) -> None:
         inputs = read(file)
@@ -120,13 +135,18 @@ def predict_folder(rgb: Path, depth: Path, out: Path, state_dict: Path, size: in
             list(pool.map(write, files, logits, everything))
 
 
+def keep_to_one_core() -> None:
+    cv2.setNumThreads(0)
+    torch.set_num_threads(1)
+
+
 def load_twin(state_dict: Path) -> DQPFPNet:
     twin = DQPFPNet()
     twin.load_state_dict(torch.load(state_dict, weights_only=True))
     return twin.eval()
 
 
-def _probabilities(logits: np.ndarray, inputs: Inputs) -> np.ndarray:
+def probabilities(logits: np.ndarray, inputs: Inputs) -> np.ndarray:
     return torch.from_numpy(cv2.resize(logits, inputs.shape[::-1])).sigmoid_().numpy()
 
 

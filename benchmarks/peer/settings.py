@@ -4,6 +4,8 @@ plain          eager, as the papers ran it
 eager          fused Adam; for prediction, inference mode and BatchNorm folded into the convolutions
 channels-last  the same, in that memory format
 compiled       channels last under `torch.compile`; frozen for prediction, and with CUDA graphs on a GPU
+compiled-nchw  the same, in PyTorch's default memory format
+aot            for prediction only: channels last, compiled ahead of time by AOTInductor, and loaded from a file
 graphed        for training on a GPU only: compiled, with the whole step, Adam too, replayed as one CUDA graph
 torchscript    for prediction only: channels last, traced, and through `optimize_for_inference`
 """
@@ -28,7 +30,7 @@ def tune_process(setting: str) -> None:
 
 
 def memory_format(setting: str) -> torch.memory_format:
-    return torch.contiguous_format if setting in ("plain", "eager") else torch.channels_last
+    return torch.contiguous_format if setting in ("plain", "eager", "compiled-nchw") else torch.channels_last
 
 
 def compiled(function: Callable[..., Tensor], device: str, **options: Any) -> Callable[..., Tensor]:

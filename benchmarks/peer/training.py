@@ -84,7 +84,7 @@ def _make_step(config: Config, setting: str, device: str) -> Callable[..., Tenso
             return total_loss(twin(rgb, depth), mask, loss_name, side_loss)
 
     options = {"triton.cudagraphs": False} if setting == "graphed" else {}
-    forward = settings.compiled(loss_of, device, **options) if setting in ("compiled", "graphed") else loss_of
+    forward = settings.compiled(loss_of, device, **options) if setting.startswith(("compiled", "graphed")) else loss_of
 
     def step(*batch: Tensor) -> Tensor:
         adam.zero_grad()
