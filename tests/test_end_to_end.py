@@ -20,6 +20,7 @@ from dqpfp_jax.weights import load_weights
 from dqpfp_jax.weights.archive import pack
 
 ROOT = Path(__file__).parents[1]
+SHIPPED = ROOT / "dqpfp_jax/weights/starter.safetensors"
 
 
 def train_py(*flags, **environment):
@@ -53,6 +54,7 @@ def predict(run, data, out, *flags):
     return main(["predict", str(data / "RGB"), str(data / "depth"), f"--out={out}", f"--weights={run}", *flags])
 
 
+@pytest.mark.slow
 def test_predict_then_evaluate_gives_the_runs_scores(run, tmp_path, capsys):
     assert predict(run, run / "unseen", tmp_path, "--near=low") == 0
     assert main(["evaluate", str(tmp_path), str(run / "unseen" / "GT"), "--json"]) == 0
@@ -61,6 +63,7 @@ def test_predict_then_evaluate_gives_the_runs_scores(run, tmp_path, capsys):
     assert scores["s_measure"] > 0.75
 
 
+@pytest.mark.slow
 def test_arrays_give_the_map_of_their_files_in_either_polarity(run, predictor):
     files = run / "unseen" / "RGB" / "0.png", run / "unseen" / "depth" / "0.png"
     rgb, depth = cv2.imread(str(files[0]))[..., ::-1], cv2.imread(str(files[1]), cv2.IMREAD_UNCHANGED)
@@ -73,6 +76,7 @@ def test_arrays_give_the_map_of_their_files_in_either_polarity(run, predictor):
         predictor(rgb, depth)
 
 
+@pytest.mark.slow
 def test_a_bad_pair_is_named_and_the_rest_are_written(run, tmp_path, capsys):
     data = shutil.copytree(run / "unseen", tmp_path / "data")
     (data / "depth" / "3.png").write_bytes(b"")
@@ -81,6 +85,7 @@ def test_a_bad_pair_is_named_and_the_rest_are_written(run, tmp_path, capsys):
     assert sorted(path.stem for path in (tmp_path / "maps").iterdir()) == list("012456")
 
 
+@pytest.mark.slow
 def test_predict_refuses_to_guess_polarity_and_replaces_only_its_own_maps(run, tmp_path, capsys):
     assert predict(run, run / "unseen", tmp_path) == 1
     assert "--near low or --near high" in capsys.readouterr().err
@@ -92,13 +97,14 @@ def test_predict_refuses_to_guess_polarity_and_replaces_only_its_own_maps(run, t
     assert [predict(run, run / "unseen", tmp_path, f"--near={near}") for near in ("high", "low")] == [0, 0]
 
 
-def description_of(run):
-    with safe_open(run / "weights.safetensors", "np") as file:
+def description_of(weights):
+    with safe_open(weights, "np") as file:
         return json.loads(file.metadata()["dqpfp_jax"])
 
 
+@pytest.mark.slow
 def test_the_weights_describe_themselves(run):
-    description = description_of(run)
+    description = description_of(run / "weights.safetensors")
     assert (description["format_version"], description["network"]) == (2, "DQPFPNet")
     assert (description["model"]["activation"], description["preprocessing"]["image_size"]) == ("rrelu", 32)
     assert [(each["name"], each["count"], each["near"]) for each in description["training"]["datasets"]] == [
@@ -120,9 +126,9 @@ def test_the_weights_describe_themselves(run):
         ({"ancestry": [{"datasets": [7]}]}, "cannot follow"),
     ],
 )
-def test_weights_that_would_be_misread_are_refused(run, tmp_path, change, message):
-    arrays = safetensors.numpy.load_file(run / "weights.safetensors")
-    description = {key: value for key, value in description_of(run).items() if key != "checksum"}
+def test_weights_that_would_be_misread_are_refused(tmp_path, change, message):
+    arrays = safetensors.numpy.load_file(SHIPPED)
+    description = {key: value for key, value in description_of(SHIPPED).items() if key != "checksum"}
     (tmp_path / "changed").write_bytes(pack(arrays, description | change))
     with pytest.raises(InputError, match=message):
         load_weights(tmp_path / "changed")
@@ -130,12 +136,13 @@ def test_weights_that_would_be_misread_are_refused(run, tmp_path, change, messag
         Predictor(tmp_path / "changed", keep_trace=True)
 
 
-def test_cut_off_weights_are_refused(run, tmp_path):
-    (tmp_path / "cut").write_bytes((run / "weights.safetensors").read_bytes()[:-9])
+def test_cut_off_weights_are_refused(tmp_path):
+    (tmp_path / "cut").write_bytes(SHIPPED.read_bytes()[:-9])
     with pytest.raises(InputError, match="not a whole safetensors file"):
         load_weights(tmp_path / "cut")
 
 
+@pytest.mark.slow
 def test_without_imagenet_weights_nothing_trains(tmp_path):
     refused = train_py(f"--workdir={tmp_path}", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path / "hub"))
     assert refused.returncode == 1 and "Traceback" not in refused.stderr

@@ -44,9 +44,10 @@ def inputs_of(config):
     return Scenes("lowering", config.batch_size, config.image_size, seed=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [("dqpfp", "bfloat16"), slow("dqpfp", "float32"), slow("cfd", "float32"), slow("cfd", "bfloat16")],
+    [("dqpfp", "bfloat16"), ("dqpfp", "float32"), ("cfd", "float32"), ("cfd", "bfloat16")],
 )
 def test_the_training_step_on_two_devices(name, dtype):
     config = recipes.override(recipes.recipe(name), {"dtype": dtype})
@@ -69,7 +70,8 @@ def test_prediction(name):
     assert_lowers(predict_logits, (network, variable_shapes(network), rgb, depth), "float32")
 
 
-@pytest.mark.parametrize("name", ["dqpfp", slow("cfd")])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dqpfp", "cfd"])
 def test_a_forward_pass_in_bfloat16(name):
     config = recipes.recipe(name)
     network, (rgb, depth, _) = network_of(config), inputs_of(config).take(np.arange(1))

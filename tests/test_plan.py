@@ -21,19 +21,16 @@ TINY = ["--config.network=tests.training.tiny:Tiny", "--config.image_size=16", "
 needs_cuda = pytest.mark.skipif(not has_cuda_compiler(), reason="JAX's CUDA plugin is not installed")
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
-
-
 @needs_cuda
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "dtype", "devices", "most_kernels", "most_collectives", "most_gigabytes"),
     [
         ("dqpfp", "float32", 1, 1900, 0, 1.8),
-        slow("dqpfp", "bfloat16", 1, 1900, 0, 1.1),
-        slow("dqpfp", "float32", 8, 2400, 239, 0.55),
-        slow("cfd", "float32", 1, 4000, 0, 15.4),
-        slow("cfd", "float32", 8, 4500, 400, 6),
+        ("dqpfp", "bfloat16", 1, 1900, 0, 1.1),
+        ("dqpfp", "float32", 8, 2400, 239, 0.55),
+        ("cfd", "float32", 1, 4000, 0, 15.4),
+        ("cfd", "float32", 8, 4500, 400, 6),
     ],
 )
 def test_the_step_on_h100s(name, dtype, devices, most_kernels, most_collectives, most_gigabytes):

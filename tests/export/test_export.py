@@ -50,7 +50,11 @@ def state(weights):
 
 @pytest.mark.parametrize(
     ("recipe", "constructor"),
-    [("dqpfp", "DQPFPNet()"), ("activation_elu", "DQPFPNet(activation='elu')"), ("cfd", "CFDNet()")],
+    [
+        ("dqpfp", "DQPFPNet()"),
+        ("activation_elu", "DQPFPNet(activation='elu')"),
+        pytest.param("cfd", "CFDNet()", marks=pytest.mark.slow),
+    ],
 )
 def test_there_and_back_returns_the_same_bits(recipe, constructor, tmp_path, capsys):
     weights, state_file = noise_weights(recipe), tmp_path / "new" / "state.pt"

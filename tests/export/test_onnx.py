@@ -51,6 +51,7 @@ def assert_gives_the_predictors_maps(model, predictor):
         np.testing.assert_allclose(maps, expected[:count], rtol=0, atol=1e-4, strict=True)
 
 
+@pytest.mark.slow
 def test_dqpfpnet_gives_jaxs_maps_at_any_batch_size(model, predictor):
     assert_gives_the_predictors_maps(model, predictor)
 
@@ -65,6 +66,7 @@ def test_cfdnet_gives_jaxs_maps_at_any_batch_size(size, tmp_path):
     assert_gives_the_predictors_maps(tmp_path / "cfd.onnx", Predictor(weights))
 
 
+@pytest.mark.slow
 def test_the_file_is_valid_whole_and_names_no_path(model, predictor):
     onnx.checker.check_model(model, full_check=True)
     assert list(model.parent.iterdir()) == [model]
@@ -77,6 +79,7 @@ def test_the_file_is_valid_whole_and_names_no_path(model, predictor):
     assert ("Shi, Yan, Xu and Jia" in metadata["credit"]) == ("ECSSD" in metadata["dqpfp_jax"]) == (near == "either")
 
 
+@pytest.mark.slow
 def test_a_model_that_differs_from_jax_is_not_kept(model, tmp_path, monkeypatch):
     weights = load_weights(check_fit=False)
     weights.variables["params"]["decoder"]["logit"]["bias"] += 0.01
@@ -95,6 +98,7 @@ DEPTH_FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", DEPTH_FILES)
 def test_the_documented_example_gives_the_predictors_mask(form, model, predictor, tmp_path, monkeypatch):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "deployment.md").read_text(), re.DOTALL)
@@ -133,6 +137,7 @@ def test_int8_is_small_and_loses_little_on_real_pictures(model, real_data, tmp_p
     assert sizes[1] < 0.45 * sizes[0] and after >= before - 0.005
 
 
+@pytest.mark.slow
 def test_a_quantised_model_takes_depth_in_any_unit_and_keeps_its_terms(model):
     feeds = calibration_feeds([], 224)
     small = quantised(model.read_bytes(), feeds)

@@ -90,6 +90,7 @@ def test_every_ablation_is_described_here():
     assert EXPECTED.keys() == recipes.ABLATIONS.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPECTED)
 def test_an_ablation_differs_as_its_name_says_and_can_learn(run, name):
     output, loss, gradients = run(name)
@@ -106,6 +107,7 @@ def test_an_ablation_differs_as_its_name_says_and_can_learn(run, name):
     assert all(np.isfinite(gradient).all() for gradient in gradients.values())
 
 
+@pytest.mark.slow
 def test_only_table_3_repeats_a_model(run):
     losses = {run(name)[1] for name in EXPECTED}
     assert run("baseline_ddm_rrelu")[1] == run("loss_bce")[1]
@@ -127,6 +129,7 @@ def test_gates(run, name, gates):
     assert all(values.min() >= 0 and values.max() <= 1 for values in found.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "terms"), [("cfd", 12), ("no_rgb_decoder", 8), ("no_side_decoders", 4)])
 def test_cfdnets_loss_terms_reach_every_kernel(run, name, terms):
     output, _, gradients = run(name)

@@ -46,7 +46,7 @@ def test_parameter_counts(network):
     assert {name: sum(leaf.size for leaf in jax.tree.leaves(part)) for name, part in params.items()} == COUNTS[network]
 
 
-@pytest.mark.parametrize(("network", "sides"), [(DQPFPNet(), 1), (CFDNet(), 11)])
+@pytest.mark.parametrize(("network", "sides"), [(DQPFPNet(), 1), pytest.param(CFDNet(), 11, marks=pytest.mark.slow)])
 def test_bfloat16_inputs_give_float32_logits_and_statistics_at_their_size(network, sides):
     def apply(variables, rgb, depth):
         return network.apply(

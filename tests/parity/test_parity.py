@@ -78,12 +78,14 @@ def test_the_two_sides_agree_in_every_module(flags, capsys):
     assert errors["gradients"].keys() - {"(norm)"} == errors["adam"].keys() == convolutions | batch_norms | {"(whole)"}
 
 
+@pytest.mark.slow
 def test_cfdnet_agrees_in_evaluation():
     check = compare_evaluation(*case("cfd"))
     assert check.first_divergence is None
     assert {"rgb_backbone.layers.3.2", "cfd.2.attention", "fusion_stream.ddg.0.cac", "logits"} < check.errors.keys()
 
 
+@pytest.mark.slow
 def test_compared_weights_have_no_batch_norm_left_at_its_start(dqpfp):
     twin = dqpfp[0].to_twin(dqpfp[1])
     for module in twin.modules():
@@ -92,6 +94,7 @@ def test_compared_weights_have_no_batch_norm_left_at_its_start(dqpfp):
             assert (module.running_var != 1).any() and (module.weight != 1).any()
 
 
+@pytest.mark.slow
 def test_same_padding_in_jax_is_traced_to_its_convolution(monkeypatch):
     convolve = layers.convolve
 
@@ -107,6 +110,7 @@ def test_same_padding_in_jax_is_traced_to_its_convolution(monkeypatch):
     assert check.errors["logits"] > 100 * check.tolerance
 
 
+@pytest.mark.slow
 def test_the_command_fails_on_a_wrong_epsilon_and_names_the_module(dqpfp, monkeypatch, tmp_path, capsys):
     plant_in_twin(monkeypatch, lambda twin: setattr(twin.dpea.compress.bn, "eps", 1e-3))
     save_weights(tmp_path / "weights.safetensors", Weights(dqpfp[0].network, dqpfp[1], image_size=256))
@@ -117,11 +121,13 @@ def test_the_command_fails_on_a_wrong_epsilon_and_names_the_module(dqpfp, monkey
     assert rows["dpea.compress"].startswith("!") and not rows["dpea.ddm"].startswith("!")
 
 
+@pytest.mark.slow
 def test_a_wrong_momentum_shows_only_in_the_statistics(dqpfp, monkeypatch):
     plant_in_twin(monkeypatch, lambda twin: setattr(twin.ppm.merge.bn, "momentum", 0.9))
     assert divergences(*dqpfp) == {"statistics": "ppm.merge.bn"}
 
 
+@pytest.mark.slow
 def test_a_lost_gradient_is_traced_backwards(dqpfp, monkeypatch):
     plant_in_twin(monkeypatch, lambda twin: twin.dqpw.hidden.register_forward_hook(lambda _, __, y: y.detach()))
     found = divergences(*dqpfp)
@@ -129,16 +135,19 @@ def test_a_lost_gradient_is_traced_backwards(dqpfp, monkeypatch):
     assert found["gradients"] == "dqpw.hidden.bn"
 
 
+@pytest.mark.slow
 def test_other_rrelu_bounds_show_in_training(dqpfp, monkeypatch):
     plant_in_twin(monkeypatch, lambda twin: setattr(twin.dqpw.ddm.channel_mask.activation, "upper", 0.5))
     assert divergences(*dqpfp)["training"] == "dqpw.ddm.channel_mask.output"
 
 
+@pytest.mark.slow
 def test_a_loss_without_its_weights_shows_first_in_the_loss(dqpfp, monkeypatch):
     monkeypatch.setitem(twin_losses.LOSSES, "ppai", twin_losses.LOSSES["bce_iou"])
     assert list(divergences(*dqpfp)) == ["loss", "gradients", "adam"]
 
 
+@pytest.mark.slow
 def test_forgetting_to_clip_shows_only_after_adam(dqpfp, monkeypatch):
     monkeypatch.setattr(torch.nn.utils, "clip_grad_value_", lambda *_: None)
     assert list(divergences(*dqpfp)) == ["adam"]

@@ -14,6 +14,7 @@ def starter():
     return Predictor(FIRST_STARTER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "near", "reference"),
     [("tabletop", None, 0.922), ("tabletop", "low", 0.922), ("rooms", None, 0.579), ("rooms", "low", 0.575)],

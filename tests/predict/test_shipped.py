@@ -97,7 +97,7 @@ def test_a_sensors_raw_frame_gives_the_mask_of_its_filled_version(name, real_dat
     assert overlap(probabilities, predictor(rgb, filled)) > 0.7
 
 
-@pytest.mark.parametrize("name", ["starter", "large"])
+@pytest.mark.parametrize("name", BOTH)
 def test_disparity_with_infinite_holes_finds_the_motorcycle(name):
     rgb, _, disparity = pytest.importorskip("skimage.data").stereo_motorcycle()
     assert np.isinf(disparity).any()

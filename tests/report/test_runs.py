@@ -73,6 +73,7 @@ def methods_of(*arguments):
     return [(method.name, [run.seed for run in method.runs]) for method in methods]
 
 
+@pytest.mark.slow
 def test_a_whole_report_agrees_with_training_and_with_the_network(tmp_path, scenes, write_run, report, read_csv):
     runs, out = [write_run(tmp_path / f"full-seed{seed}", seed) for seed in range(2)], tmp_path / "out"
     assert report(*runs, "--test", scenes, "--study", 10, "--timed", 0, "--out", out) == 0

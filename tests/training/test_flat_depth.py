@@ -59,6 +59,7 @@ def write_set(folder, scenes, with_depth=0):
     return str(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_depth", [0, 1])
 def test_weights_from_flat_depth_find_objects_with_flat_depth_and_with_real(config, monkeypatch, tmp_path, with_depth):
     monkeypatch.setitem(NETWORKS, "TwoStreams", TwoStreams)

@@ -89,6 +89,7 @@ def test_a_host_that_fails_between_saves_ends_the_other(processes, tmp_path):
     assert "File too large" in first.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("differences", "message"),
     [
