@@ -169,3 +169,34 @@ def test_kernels_are_compiled_once_and_again_if_damaged_and_give_the_same_bits_o
 
 def test_without_llvmlite_the_plain_forms_run(tmp_path):
     assert gradient_in_a_process(tmp_path, "sys.modules['llvmlite'] = None")[0] == "False"
+
+
+SCATTERED = """
+import ctypes, mmap
+import numpy as np
+from dqpfp_jax.ops.convolution import convolve
+from dqpfp_jax.ops.cpu.native import calling
+
+libc, size, register = ctypes.CDLL(None), ctypes.c_size_t, calling._register
+libc.mmap.restype = size
+
+def reserve(length):
+    return libc.mmap(None, size(length), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, size(0))
+
+def among_holes(name, code):
+    calling._linker()
+    start = reserve(2**38)
+    while reserve(mmap.PAGESIZE) > start:
+        pass
+    for hole in range(1, 32):
+        libc.munmap(size(start + hole * 2**33), size(mmap.PAGESIZE))
+    register(name, code)
+
+calling._register = among_holes
+print(convolve(np.ones((1, 4, 4, 5), "f"), np.ones((1, 1, 5, 3), "f")).sum())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it depends on where Linux puts new pages")
+def test_a_kernel_links_when_the_free_pages_are_gigabytes_apart():
+    assert float(subprocess.check_output([sys.executable, "-c", SCATTERED])) == 4 * 4 * 5 * 3

@@ -111,7 +111,8 @@ def _register(name: str, code: bytes) -> None:
 
 @functools.cache
 def _linker() -> Any:
-    return _llvm().create_lljit_compiler()
+    """LLVM's older linker may put code and its constants too far apart in a long-lived process, and then aborts."""
+    return _llvm().create_lljit_compiler(use_jit_link=True)
 
 
 @functools.cache
