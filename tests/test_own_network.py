@@ -32,6 +32,7 @@ def config_of(network, **changes):
     return config
 
 
+@pytest.mark.slow
 def test_a_vit_and_a_loss_train_resume_predict_and_report(tmp_path, write_scenes, monkeypatch, capsys):
     monkeypatch.setattr("dqpfp_jax.process.tune_process", lambda: None)
     seen, unseen = write_scenes(tmp_path / "seen", 24), write_scenes(tmp_path / "unseen", 4, seed=1)

@@ -83,7 +83,9 @@ def run():
         patch.setattr(resnet.ResNet50, "channels", (64,) * 5)
         patch.setattr(cfd, "WIDTH", 16)
         patch.setattr(ddg, "WIDTH", 16)
+        jax.clear_caches()  # or the whole networks' traces would stand in for these, and these for theirs
         yield run
+    jax.clear_caches()
 
 
 def test_every_ablation_is_described_here():
@@ -114,6 +116,7 @@ def test_only_table_3_repeats_a_model(run):
     assert len(losses) == len(EXPECTED) - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "gates"),
     [

@@ -228,6 +228,7 @@ def test_a_test_half_is_known_by_its_names(real_data, name):
     assert "this has" in incompleteness(name, train + test)
 
 
+@pytest.mark.slow
 def test_the_page_stays_small_with_a_thousand_pictures(tmp_path, write_planes, report):
     masks = write_planes(tmp_path / "STERE", range(1000))
     maps = write_planes(tmp_path / "m0", range(1000), 60)
