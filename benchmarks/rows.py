@@ -131,13 +131,14 @@ def predict_folder(bench: Bench) -> Row:
 
 def onnx(bench: Bench) -> Row:
     work = f"The exported DQPFPNet in ONNX Runtime on the CPU, batch 1 at {bench.prediction_size} pixels"
-    return Row(work, *_onnx_sides(bench, "float32.onnx"), tolerance=1e-3)
+    return Row(work, *_onnx_sides(bench, bench.weights[0], "float32.onnx"), tolerance=1e-3)
 
 
 def onnx_int8(bench: Bench) -> Row:
-    """Random weights magnify rounding, so the tests judge its maps instead, with the starter's on real pictures."""
+    """Random weights magnify rounding so much that the export refuses them. The tests judge the starter's maps."""
+    starter = ask("benchmarks.weights:write_starter", folder=bench.scratch, size=bench.prediction_size)
     work = f"The export in 8 bits against the twin in float32, batch 1 at {bench.prediction_size} pixels"
-    return Row(work, *_onnx_sides(bench, "int8.onnx", "--int8"), target=2)
+    return Row(work, *_onnx_sides(bench, starter, "int8.onnx", "--int8"), target=2)
 
 
 def score(bench: Bench) -> Row:
@@ -256,9 +257,9 @@ def _map_tolerance(bench: Bench) -> float:
     return 1e-3 if bench.on_cpu else 0.05  # TF32 keeps ten bits
 
 
-def _onnx_sides(bench: Bench, name: str, *options: str) -> tuple[Side, list[Side]]:
+def _onnx_sides(bench: Bench, weights: Path, name: str, *options: str) -> tuple[Side, list[Side]]:
     file = bench.scratch / name
-    python([*DQPFP, "export", "--weights", bench.weights[0], "--to", "onnx", "--out", file, *options])
+    python([*DQPFP, "export", "--weights", weights, "--to", "onnx", "--out", file, *options])
     ours = {"frame": bench.frame, "file": file, "size": bench.prediction_size}
     settings = bench.settings(PREDICTION, as_in="predict" if bench.on_cpu else "")
     peers = _peers("prediction:forward_passes", settings, _twin_on_a_frame(bench) | {"device": "cpu"})

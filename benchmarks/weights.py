@@ -1,5 +1,6 @@
-"""One set of weights, for both sides."""
+"""The weights that the rows run."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from dqpfp_jax import recipes
 from dqpfp_jax.config.building import network_of
 from dqpfp_jax.parity.inputs import lifelike_variables
 from dqpfp_jax.pytorch.convert import to_twin
-from dqpfp_jax.weights import Weights, save_weights
+from dqpfp_jax.weights import Weights, load_weights, save_weights
 
 
 def write(folder: Path, size: int) -> Iterator[tuple[Path, Path]]:
@@ -21,3 +22,8 @@ def write(folder: Path, size: int) -> Iterator[tuple[Path, Path]]:
     save_weights(ours, Weights(network, variables, size))
     torch.save(to_twin(network, variables).state_dict(), twins)
     yield ours, twins
+
+
+def write_starter(folder: Path, size: int) -> Iterator[Path]:
+    save_weights(file := folder / "starter.safetensors", dataclasses.replace(load_weights(), image_size=size))
+    yield file
