@@ -29,8 +29,12 @@ def maps(
     """The last map of every `count` frames."""
     twin, frames = (state_dict, size, setting, device), [frame] * count
     if arrangement == "batches":
-        yield from _in_batches(frames, twin, CPU_BATCH if device == "cpu" else GPU_BATCH)
-    _map_of(twin, frame)  # alone, since it may compile
+        return _in_batches(frames, twin, CPU_BATCH if device == "cpu" else GPU_BATCH)
+    return _singly(frames, twin, arrangement)
+
+
+def _singly(frames: list[Frame], twin: tuple[Path, int, str, str], arrangement: str) -> Iterator[np.ndarray]:
+    _map_of(twin, frames[0])  # alone, since it may compile
     cores, spawning = os.cpu_count(), multiprocessing.get_context("spawn")
     with ThreadPoolExecutor(cores) if arrangement == "threads" else ProcessPoolExecutor(cores, spawning) as pool:
         while True:

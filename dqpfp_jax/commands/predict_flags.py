@@ -6,6 +6,7 @@ from dqpfp_jax.commands.arguments import add_network, path_argument
 from dqpfp_jax.io.inputs import CHOICES, HOW_TO_CHOOSE_NEAR
 from dqpfp_jax.io.video import is_video
 from dqpfp_jax.predict.cutouts.backgrounds import TRANSPARENT
+from dqpfp_jax.predict.prediction import checked_threshold
 from dqpfp_jax.predict.views import MAP, VIEWS
 
 
@@ -22,8 +23,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
     _add_views(parser)
     _add_depth(parser)
     args = parser.parse_intermixed_args(argv)
-    if not 0 < args.threshold < 1:
-        parser.error(f"--threshold is a probability between 0 and 1, not {args.threshold:g}")
+    checked_threshold(args.threshold)
     args.cutouts |= args.background is not None
     args.background = TRANSPARENT if args.background is None else args.background
     if args.clouds and not args.intrinsics:

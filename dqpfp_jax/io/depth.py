@@ -27,14 +27,15 @@ def clean_depth(raster: Raster, *, near: str, zero: str) -> CleanDepth:
     """Fills holes, and tames wild values."""
     stored = depth_channel(raster)
     values = stored.astype(np.float32, order="C")
-    known = np.abs(values) < 1e30  # neither NaN nor infinite, nor the largest float standing in for that
+    is_float = stored.dtype.kind != "u"  # Unsigned integers have no NaN, infinity or sign to look for.
+    known = np.abs(values) < 1e30 if is_float else np.ones(values.shape, bool)  # The largest float means infinity.
     if raster.alpha is not None and raster.alpha.any():
         known &= raster.alpha > 0
     is_sensor = near == "low" and stored.dtype != np.uint8
     if zero == "hole" or (zero == "auto" and (is_sensor or zero_marks_holes(values, near=near))):
-        known &= (values != 0) & ~_negative_marker(values, known)
+        known &= (values != 0) & ~_negative_marker(values, known) if is_float else stored != 0
     holes = ~known
-    too_far = holes & (values >= 1e30 if near == "low" else values <= -1e30)
+    too_far = holes & (values >= 1e30 if near == "low" else values <= -1e30) if is_float else np.zeros_like(holes)
     bulk = sample(values)[sample(known)]
     values, known = _tame_wild_values(values, known, _unsaturated(bulk) if is_sensor else bulk)
     return CleanDepth(fill_holes(values, known), holes, too_far)
@@ -88,8 +89,7 @@ def _tame_wild_values(
     """Wild specks become holes. Wild patches stay outside the rest, but by no more than the rest's own span."""
     low, high = np.quantile(bulk, BULK_QUANTILES, method="nearest") if bulk.size else (0, 0)
     margin = WILD_SPANS * (high - low)
-    wild = known & ((values < low - margin) | (values > high + margin))
-    if margin == 0 or not wild.any():
+    if margin == 0 or not (wild := known & ((values < low - margin) | (values > high + margin))).any():
         return values, known
     tame = values[known & ~wild]
     _, patches, statistics, _ = cv2.connectedComponentsWithStats(wild.view(np.uint8))
@@ -109,5 +109,6 @@ def fill_holes(values: NDArray[np.float32], known: NDArray[np.bool_]) -> NDArray
     holes = ~known
     # Labels number the known pixels from 1, in reading order.
     _, nearest = cv2.distanceTransformWithLabels(holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
-    values[holes] = values[known][nearest[holes].astype(np.intp) - 1]
+    places = np.flatnonzero(holes)
+    values.put(places, values[known].take(nearest.take(places) - 1))
     return values

@@ -58,10 +58,12 @@ def _lines(values: np.ndarray) -> np.ndarray:
     """Some rows, thinned to under 1,024 pixels, closed up over what may be holes, and padded with NaN."""
     with np.errstate(invalid="ignore"):  # swapped bytes make signalling NaNs
         lines = values[:: max(1, len(values) // LINES), :: values.shape[1] // 1024 + 1].astype(np.float64)
-    lines[(np.abs(lines) >= 1e30) | (lines == 0)] = np.nan
-    low, high = np.fmin.reduce(lines, axis=None), np.fmax.reduce(lines, axis=None)
-    lines[(lines == low) | (lines == high)] = np.nan  # markers and saturation, in whatever unit
-    return np.take_along_axis(lines, np.argsort(np.isnan(lines), axis=1, kind="stable"), axis=1)
+    is_known = (np.abs(lines) < 1e30) & (lines != 0)
+    known = lines[is_known]
+    is_known &= (lines > known.min(initial=np.inf)) & (lines < known.max(initial=-np.inf))  # markers and saturation
+    closed_up = np.full(lines.shape, np.nan)
+    closed_up[np.arange(lines.shape[1]) < is_known.sum(axis=1, keepdims=True)] = lines[is_known]
+    return closed_up
 
 
 def _roughness(lines: np.ndarray) -> float:
@@ -72,7 +74,7 @@ def _roughness(lines: np.ndarray) -> float:
     if steps.size < 500:
         return 0.0
     typical = np.median(np.abs(known - np.roll(known, int(0.38 * known.size))))
-    is_noisy_wall = typical <= 0.2 * np.median(np.abs(known))
+    is_noisy_wall = np.mean(0.2 * np.abs(known) >= typical) >= 0.5
     return 0.0 if is_noisy_wall else float(np.mean(steps > typical))
 
 
@@ -89,6 +91,8 @@ def _seams(lines: np.ndarray) -> float:
         return 0.0
     span = np.nanmax(lines) - np.nanmin(lines)
     row, column = np.nonzero(np.abs(np.diff(lines)[:, reach:-reach]) > 0.75 * span)
+    if not row.size:
+        return 0.0
     around = lines[row[:, None], column[:, None] + np.arange(2 * reach + 2)]
     steps = np.diff(around)
     jump = steps[:, reach]

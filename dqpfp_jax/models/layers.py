@@ -13,11 +13,12 @@ from jax.tree_util import Partial
 from jax.typing import DTypeLike
 
 from dqpfp_jax.models.interface import Mode
-from dqpfp_jax.ops.batch_norm import Moments, batch_norm, normalise
+from dqpfp_jax.ops.batch_norm import batch_norm, normalise
 from dqpfp_jax.ops.convolution import convolve, convolve_and_normalise
 from dqpfp_jax.ops.cpu.barriers import unfused
 from dqpfp_jax.ops.cpu.windows import Window
 from dqpfp_jax.ops.formulation import is_tuned
+from dqpfp_jax.ops.moments import Moments
 from dqpfp_jax.ops.noise import uniform
 from dqpfp_jax.ops.rrelu import rrelu
 

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +13,8 @@ from jax.tree_util import Partial
 from dqpfp_jax.ops.cpu import normalisation as kernels
 from dqpfp_jax.ops.cpu.rectifiers import split
 from dqpfp_jax.ops.formulation import is_stock, is_tuned
+from dqpfp_jax.ops.moments import Moments
 from dqpfp_jax.ops.precision import at_least_float32
-
-EPSILON = 1e-5
-
-
-class Moments(NamedTuple):
-    mean: Array  # [C]
-    variance: Array  # [C]
 
 
 def _per_channel(vector: Array) -> Array:
@@ -29,7 +22,7 @@ def _per_channel(vector: Array) -> Array:
 
 
 def _standardise(x: Array, moments: Moments) -> Array:
-    return (at_least_float32(x) - _per_channel(moments.mean)) * _per_channel(lax.rsqrt(moments.variance + EPSILON))
+    return (at_least_float32(x) - _per_channel(moments.mean)) * _per_channel(moments.inverse_deviation)
 
 
 @jax.jit
@@ -45,12 +38,14 @@ def batch_norm(
 
     Also returns those statistics, without a gradient, and with the variance unbiased as PyTorch tracks it.
     """
-    if is_tuned():
+    if is_stock() or not x.size:
+        y, (mean, variance) = _stock(x, scale, bias, activation, axis_name)
+    elif is_tuned():
         inside, outside = split(activation)
         y, (mean, variance) = _fused(x, scale, bias, inside, axis_name)
         y = outside(at_least_float32(y)).astype(x.dtype)
     else:
-        y, (mean, variance) = (_stock if is_stock() else _fused)(x, scale, bias, activation, axis_name)
+        y, (mean, variance) = _fused(x, scale, bias, activation, axis_name)
     count = _count(x, axis_name)
     return y, lax.stop_gradient(Moments(mean, variance * (count / (count - 1))))
 
@@ -86,17 +81,17 @@ _Saved = tuple[Array, Moments, Array, Array, Partial]
 def _forward(
     x: Array, scale: Array, bias: Array, activation: Partial, axis_name: str | None
 ) -> tuple[tuple[Array, Moments], _Saved]:
-    # E[x^2] - E[x]^2 needs one pass but cancels when the mean is large, so measure from one of the values.
+    moments_of, apply = (kernels.moments_of, kernels.activated) if is_tuned() else (_plain_moments, normalise)
+    moments = _over_devices(moments_of(x), axis_name)
+    return (apply(x, moments, scale, bias, activation), moments), (x, moments, scale, bias, activation)
+
+
+def _plain_moments(x: Array) -> Moments:
+    """E[x^2] - E[x]^2 needs one pass but cancels when the mean is large, so it is measured from one of the values."""
     origin = at_least_float32(x[0, x.shape[1] // 2, x.shape[2] // 2])
     offsets = at_least_float32(x) - _per_channel(origin)
-    sums = kernels.sums_of_offsets(x, origin) if is_tuned() else _channel_sums(offsets, offsets * offsets)
-    first, second = (total / _count(x, None) for total in sums)
-    moments = _over_devices(Moments(origin + first, jnp.maximum(second - first * first, 0)), axis_name)
-    if is_tuned():
-        y = kernels.activated(x, moments.mean, scale * lax.rsqrt(moments.variance + EPSILON), bias, activation)
-    else:
-        y = normalise(x, moments, scale, bias, activation)
-    return (y, moments), (x, moments, scale, bias, activation)
+    first, second = (total / _count(x, None) for total in _channel_sums(offsets, offsets * offsets))
+    return Moments(origin + first, jnp.maximum(second - first * first, 0))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -110,12 +105,10 @@ def _backward(
 def _tuned_backward(
     x: Array, moments: Moments, scale: Array, bias: Array, activation: Partial, dy: Array, axis_name: str | None
 ) -> tuple[Array, Array, Array]:
-    inverse = lax.rsqrt(moments.variance + EPSILON)
-    layer = x, dy, moments.mean, scale * inverse, bias, activation
-    sums = kernels.gradient_sums(*layer)
-    offset, covariance = (lax.psum(sums, axis_name) if axis_name else sums) / _count(x, axis_name)
-    dx = kernels.input_gradient(*layer, offset, covariance * inverse**2)
-    return dx, (sums[1] * inverse).astype(scale.dtype), sums[0].astype(bias.dtype)
+    layer = x, dy, moments, scale, bias, activation
+    dscale, dbias = kernels.parameter_gradients(*layer)
+    sums = list(lax.pmean(jnp.stack([dscale, dbias]), axis_name)) if axis_name else [dscale, dbias]
+    return kernels.input_gradient(*layer, sums), dscale.astype(scale.dtype), dbias.astype(bias.dtype)
 
 
 def _plain_backward(
@@ -135,7 +128,7 @@ def _plain_backward(
     x, dy, sums = lax.optimization_barrier((x, dy, sums))
     standard, dz = recomputed(x, dy)
     centred = dz - (_per_channel(sums[0]) + standard * _per_channel(sums[1])) / _count(x, axis_name)
-    gain = _per_channel(scale * lax.rsqrt(moments.variance + EPSILON))
+    gain = _per_channel(scale * moments.inverse_deviation)
     return (gain * centred).astype(x.dtype), dscale, dbias
 
 

@@ -15,11 +15,12 @@ from jax.tree_util import Partial
 from scipy.signal import correlate
 
 from dqpfp_jax.models.layers import ACTIVATIONS
-from dqpfp_jax.ops.batch_norm import Moments, batch_norm, normalise
+from dqpfp_jax.ops.batch_norm import batch_norm, normalise
 from dqpfp_jax.ops.convolution import convolve, convolve_and_normalise
 from dqpfp_jax.ops.cpu.native import calling
 from dqpfp_jax.ops.cpu.windows import Window
 from dqpfp_jax.ops.formulation import formulation, is_tuned
+from dqpfp_jax.ops.moments import Moments
 from dqpfp_jax.ops.rrelu import rrelu
 
 pytestmark = pytest.mark.skipif(not is_tuned(), reason="the kernels run on a CPU")
@@ -56,6 +57,7 @@ def assert_is_stock(function, *arrays, stock=None):
         ((2, 9, 13, 200), (1, 1, 200, 328), 1),
         ((3, 67, 45, 16), (3, 3, 16, 24), 2),
         ((3, 67, 45, 40), (3, 3, 1, 40), 2),
+        ((5, 19, 12, 2), (7, 7, 2, 1), 1),
     ],
 )
 def test_convolutions_of_many_strips_and_tasks(x, kernel, stride, dtype):

@@ -14,24 +14,22 @@ from tests.training.gradients import SCENES, largest_gap, results_of
 from tests.training.processes import free_address
 
 
-def save_results(folder, config, variables, dtypes, device_counts, *hosts):
+def save_results(folder, config, variables, dtypes, devices, *hosts):
     if hosts:
         join_hosts(*hosts)
         from_each_host("connected before the compiler makes one of them late")
-    for devices in device_counts:
-        for dtype in dtypes:
-            parts = results_of(config, variables, batch_at(0, config, SCENES, devices), dtype)
-            np.savez(
-                folder / f"{dtype}, {devices} devices, host {jax.process_index()} of {jax.process_count()}", *parts
-            )
+    for dtype in dtypes:
+        parts = results_of(config, variables, batch_at(0, config, SCENES, devices), dtype)
+        np.savez(folder / f"{dtype}, {devices} devices, host {jax.process_index()} of {jax.process_count()}", *parts)
 
 
 def results_everywhere(processes, folder, config, dtypes):
     """For each dtype, the results on one device and a list of the others."""
     config.batch_size = len(SCENES)
     task, address = (save_results, folder, config, random_variables(network_of(config), seed=0), dtypes), free_address()
-    processes.start(*task, [1, 2, 4], devices=4).finish()
-    for host in [processes.start(*task, [4], address, 2, rank, devices=2) for rank in (0, 1)]:
+    for devices in (1, 2, 4):  # One process would outlast its watchdog in compiling them all.
+        processes.start(*task, devices, devices=4).finish()
+    for host in [processes.start(*task, 4, address, 2, rank, devices=2) for rank in (0, 1)]:
         host.finish()
     for dtype in dtypes:
         found = []

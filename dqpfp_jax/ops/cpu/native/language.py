@@ -44,7 +44,7 @@ class Value:
 
     __add__ = __radd__ = _operator("add", "fadd")
     __mul__ = __rmul__ = _operator("mul", "fmul")
-    __sub__ = _operator("sub", "fsub")
+    __sub__, __truediv__ = _operator("sub", "fsub"), _operator("", "fdiv")
     __floordiv__, __mod__ = _operator("udiv"), _operator("urem")  # of numbers that are not negative
     __and__, __xor__, __rshift__ = _operator("and_"), _operator("xor"), _operator("lshr")
     __lt__, __gt__ = _operator("icmp_signed", "fcmp_ordered", "<"), _operator("icmp_signed", "fcmp_ordered", ">")
@@ -61,9 +61,9 @@ class Value:
         return Value(ir.Constant(self.llvm.type, float(number) if self.is_real else int(number)))
 
     def astype(self, dtype: DTypeLike) -> "Value":
-        """To a narrower integer, or to a real that is at least as wide."""
-        target = llvm_type(dtype, self.lanes)
-        convert = "fpext" if self.is_real else "sitofp" if np.dtype(dtype).kind == "f" else "trunc"
+        """Between int32 and int64, or to a real that is at least as wide."""
+        target, between_integers = llvm_type(dtype, self.lanes), "sext" if dtype == np.int64 else "trunc"
+        convert = "fpext" if self.is_real else "sitofp" if np.dtype(dtype).kind == "f" else between_integers
         return self if target == self.llvm.type else Value(getattr(builder.get(), convert)(self.llvm, target))
 
     def spread(self, lanes: int) -> "Value":
@@ -93,6 +93,10 @@ def multiply_add(left: Value, right: Value, addend: Value) -> Value:
     return external(f"llvm.fmuladd.{_suffix(left.llvm.type)}", left.llvm.type, left, right, addend)
 
 
+def square_root(value: Value) -> Value:
+    return external(f"llvm.sqrt.{_suffix(value.llvm.type)}", value.llvm.type, value)
+
+
 def external(name: str, result: "ir.Type", *arguments: Value) -> Value:
     """Calls a function of LLVM or of the C library."""
     module, signature = builder.get().module, ir.FunctionType(result, [each.llvm.type for each in arguments])
@@ -100,8 +104,8 @@ def external(name: str, result: "ir.Type", *arguments: Value) -> Value:
     return Value(builder.get().call(function, [each.llvm for each in arguments]))
 
 
-def _suffix(vector: "ir.VectorType") -> str:
-    return f"v{vector.count}{vector.element.intrinsic_name}"
+def _suffix(kind: "ir.Type") -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
 
 
 class Variable:
