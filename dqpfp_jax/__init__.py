@@ -34,9 +34,15 @@ def train(
     *,
     callback: Callable[[dict[str, Any]], object] | None = None,
 ) -> dict[str, Any]:
-    """Trains, or resumes, then scores each test set. Returns what it writes to `results.json`.
+    """Trains a network, or resumes an unfinished run, and then scores each test set.
 
-    `callback` gets each step's record, as it goes into `metrics.jsonl`.
+    Args:
+        config: A config from `recipes.recipe`, with your changes.
+        workdir: The folder for checkpoints, logs and weights. By default it is a folder in `runs/`.
+        callback: Called after each step, with the record that goes into `metrics.jsonl`.
+
+    Returns:
+        The content of `results.json`. The scores are under `"test"`.
     """
     from dqpfp_jax.training.run import run_training
 

@@ -12,15 +12,15 @@ from dqpfp_jax.errors import InputError, SettingValue, settings_spelt
 # A command's module is imported only when it runs, so that `dqpfp --help` and scoring never wait for JAX.
 COMMANDS = {
     "train": "train a network, score it and write its weights",
-    "plan": "say what a config needs of this machine, or of GPUs that it does not have",
+    "plan": "estimate a config's memory and kernels, on this machine or on other GPUs",
     "sweep": "train several configs over several seeds, and report them",
     "predict": "write maps, cut-outs and objects for pictures or a video",
     "evaluate": "score a folder of maps against a folder of masks",
     "report": "compare weights and maps on test sets, as tables, figures and a page",
-    "check": "report what a dataset holds and whether it will train",
+    "check": "check a dataset for problems, and summarise what it holds",
     "tfds": "prepare a copy of a dataset for tensorflow-datasets",
-    "export": "write weights for another framework",
-    "parity": "compare JAX with the PyTorch twin, module by module",
+    "export": "convert weights to ONNX or PyTorch, or back from PyTorch",
+    "parity": "compare a network with its PyTorch version, layer by layer",
 }
 # A command that has no flag of its own for one of these gives training's.
 DATA_SETTINGS = {"near", "zero", "aspect", "allow_overlap", "simulate_depth"}

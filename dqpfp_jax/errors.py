@@ -16,7 +16,7 @@ _spelling: ContextVar[Spelling] = ContextVar("spelling", default=_as_python)
 
 
 class InputError(ValueError):
-    """Something the user gave cannot be used. The command line prints the message alone and exits non-zero."""
+    """Raised when a file, array or setting cannot be used. Commands print only its message, and exit with status 1."""
 
 
 class WouldOverwrite(InputError):

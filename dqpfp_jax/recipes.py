@@ -32,7 +32,7 @@ class BuiltInField(FieldReference):
 
 
 def dqpfp() -> ConfigDict:
-    """DQPFPNet's recipe. docs/training.md explains every field."""
+    """Returns the config of DQPFPNet's paper."""
     config = ConfigDict(
         {
             "recipe": "dqpfp",
@@ -97,7 +97,7 @@ def dqpfp() -> ConfigDict:
 
 
 def with_network(config: ConfigDict, network: str | type, **fields: Any) -> ConfigDict:
-    """Puts a network into a recipe's config, in place. `config.model` then holds that network's own fields."""
+    """Sets the config's network, and returns the same config. `fields` go into `config.model`."""
     kind = network_class(network)
     field = BuiltInField if kind in NETWORKS.values() else FieldReference
     defaults = {
@@ -119,7 +119,7 @@ def _any_type(value: Any) -> FieldReference:
 
 
 def cfd() -> ConfigDict:
-    """CFDNet's recipe, as its differences from DQPFPNet's."""
+    """Returns the config of CFDNet's paper."""
     changes = {
         "recipe": "cfd",
         "loss": "bce_iou",
@@ -138,7 +138,7 @@ def cfd() -> ConfigDict:
 
 
 def starter() -> ConfigDict:
-    """DQPFPNet from pictures and masks alone, for any sensor or none. docs/starter.md has the whole command."""
+    """Returns the config behind the starter weights, which learn from images and masks without real depth."""
     changes = {
         "recipe": "starter",
         "epochs": 32,
@@ -171,7 +171,7 @@ def starter() -> ConfigDict:
 
 
 def large() -> ConfigDict:
-    """The starter's recipe on a frozen DINOv2, at a higher resolution."""
+    """Returns the config behind the large weights: the starter's, with a frozen DINOv2 and larger images."""
     changes = {
         "recipe": "large",
         "image_size": 448,
@@ -222,7 +222,7 @@ NAMES = (*RECIPES, *ABLATIONS)
 
 
 def recipe(name: str) -> ConfigDict:
-    """A recipe or an ablation, by name."""
+    """Returns the config of a recipe or an ablation, such as "dqpfp", "cfd" or "no_dqpw"."""
     if name in RECIPES:
         return RECIPES[name]()
     if name not in ABLATIONS:
@@ -241,7 +241,7 @@ def fields(config: ConfigDict) -> dict[str, Any]:
 
 
 def override(config: ConfigDict, changes: dict[str, Any]) -> ConfigDict:
-    """Sets fields by their dotted names, in place."""
+    """Sets fields by their dotted names, as in `{"optimiser.clip": 0.0}`, and returns the same config."""
     for name in changes:
         require_field(config, name)
     config.update_from_flattened_dict(changes)

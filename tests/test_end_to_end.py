@@ -117,13 +117,13 @@ def test_the_weights_describe_themselves(run):
     [
         ({"format_version": 3}, "Upgrade dqpfp-jax"),
         ({"network": "Other"}, "needs the class"),
-        ({"model": {"activation": "other"}}, "cannot follow"),
+        ({"model": {"activation": "other"}}, "cannot interpret"),
         ({"model": {"dqpw": False}}, "extra: batch_stats/dqpw"),
         ({"preprocessing": {"image_size": 32}}, "needs preprocessing"),
         ({"preprocessing": {"image_size": 10**9}}, "its image size"),
         ({"preprocessing": {"image_size": "32"}}, "its image size"),
         ({"training": None}, "malformed"),
-        ({"ancestry": [{"datasets": [7]}]}, "cannot follow"),
+        ({"ancestry": [{"datasets": [7]}]}, "cannot interpret"),
     ],
 )
 def test_weights_that_would_be_misread_are_refused(tmp_path, change, message):

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from dqpfp_jax.errors import InputError
+from dqpfp_jax.io.inputs import CHOICES, DepthOptions
 from dqpfp_jax.runtime.paths import local_path
 
 
@@ -13,8 +14,17 @@ def add_network(parser: argparse.ArgumentParser) -> None:
         "--backbone",
         metavar="MODULE:CLASS",
         action="append",
-        help="your own network or backbone, which its weights need to open; may be repeated",
+        help="the class of your own network or backbone, which is needed to load its weights; can be repeated",
     )
+
+
+def add_depth_options(parser: argparse.ArgumentParser) -> None:
+    """For commands that read datasets, whose masks can show the polarity."""
+    add = parser.add_argument
+    near = "low for distance, high for disparity, or by dataset as in SSD=low (default: detect it from the masks)"
+    add("--near", default=DepthOptions.near, help=near)
+    add("--zero", default=DepthOptions.zero, choices=CHOICES["zero"], help="whether a depth of 0 is a missing reading")
+    add("--aspect", default=DepthOptions.aspect, choices=CHOICES["aspect"], help="stretch accepts other aspect ratios")
 
 
 def path_argument(text: str) -> Path:

@@ -4,31 +4,25 @@ import argparse
 import json
 from typing import Any
 
-from dqpfp_jax.commands.arguments import path_argument
+from dqpfp_jax.commands.arguments import add_depth_options, path_argument
 from dqpfp_jax.datasets.checking.contact_sheet import write_contact_sheet
 from dqpfp_jax.datasets.checking.survey import survey
 from dqpfp_jax.datasets.loading import find_splits, inspect_dataset, refuse_unknown_names
 from dqpfp_jax.datasets.overlap import refuse_overlap
 from dqpfp_jax.datasets.stored import StoredDataset
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.io.inputs import CHOICES, DepthOptions
+from dqpfp_jax.io.inputs import DepthOptions
 
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument("dataset", help="a dataset, a folder of datasets or tfds:NAME, or several with commas between")
+    add_depth_options(parser)
+    parser.add_argument("--simulate-depth", action="store_true", help="accept a dataset that has no depth")
+    parser.add_argument("--size", type=int, default=256, help="decode at this size, and cache it for training")
     parser.add_argument(
-        "--near", default=DepthOptions.near, help="low, high, or by name: SSD=low (default: from masks)"
+        "--sheet", type=path_argument, metavar="FILE", help="draw some samples into this .png or .jpg file"
     )
-    parser.add_argument("--zero", default=DepthOptions.zero, choices=CHOICES["zero"], help="what zero depth means")
-    parser.add_argument(
-        "--aspect", default=DepthOptions.aspect, choices=CHOICES["aspect"], help="stretch accepts other aspect ratios"
-    )
-    parser.add_argument("--simulate-depth", action="store_true", help="accept a training set that has no depth")
-    parser.add_argument("--size", type=int, default=256, help="decode at this size, which training then finds cached")
-    parser.add_argument(
-        "--sheet", type=path_argument, metavar="FILE", help="draw a contact sheet into this .png or .jpg file"
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace another file with the sheet")
+    parser.add_argument("--overwrite", action="store_true", help="let --sheet replace an unrelated file")
     parser.add_argument("--json", action="store_true", help="print JSON")
     arguments = parser.parse_args(argv)
     if arguments.size < 8:
@@ -85,12 +79,16 @@ def _format_survey(found: dict[str, Any]) -> str:
         ("layout", found["layout"]),
         ("triples", count),
         ("pictures", _format_tally(found["picture_sizes"])),
-        *([("depth", "none, so it will be simulated")] if found.get("simulated_depth") else _depth_rows(found)),
+        *(
+            [("depth", "none, so it is simulated for training and flat for testing")]
+            if found.get("simulated_depth")
+            else _depth_rows(found)
+        ),
         ("masks", _format_tally(found["mask_encodings"])),
         *(("note", note) for note in found["notes"]),
     ]
-    half = "" if found["split"] == "full" else f", {found['split']} half"
-    return f"{found['name']}{half} ({found['location']})\n" + "".join(f"  {key:<9} {text}\n" for key, text in rows)
+    split = "" if found["split"] == "full" else f", {found['split']} split"
+    return f"{found['name']}{split} ({found['location']})\n" + "".join(f"  {key:<9} {text}\n" for key, text in rows)
 
 
 def _depth_rows(found: dict[str, Any]) -> list[tuple[str, str]]:

@@ -20,14 +20,18 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         default=STARTER,
         help="starter (the default), large, a weights file or a run; with --to jax, also a state dict",
     )
-    parser.add_argument("--to", required=True, choices=FORMATS)
-    parser.add_argument("--out", required=True, metavar="FILE")
+    parser.add_argument("--to", required=True, choices=FORMATS, help="the format to write")
+    parser.add_argument("--out", required=True, metavar="FILE", help="the file to write")
     add_network(parser)
-    parser.add_argument("--twin", metavar="MODULE:CLASS", help="your own PyTorch twin of the whole network")
+    parser.add_argument("--twin", metavar="MODULE:CLASS", help="your own PyTorch version of the whole network")
     parser.add_argument("--float16", action="store_true", help="with --to jax: halve the file's size")
-    parser.add_argument("--int8", action="store_true", help="with --to onnx: 8-bit integers, a third of the size")
+    parser.add_argument("--int8", action="store_true", help="with --to onnx: quantise to 8-bit integers")
     parser.add_argument(
-        "--calibration", nargs="+", default=[], metavar="PATH", help="with --int8: typical pictures, then their depth"
+        "--calibration",
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="with --int8: typical pictures, and optionally their depth",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
     unrecorded = parser.add_argument_group("for a state dict that dqpfp export did not write")
@@ -57,11 +61,11 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 def _refuse_misplaced_flags(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if args.config or args.size is not None:
-        parser.error("--config goes with a state dict and --to jax: a weights file records its own network")
+        parser.error("--config is only for a state dict with --to jax. A weights file records its network")
     for option in sorted({option for each in FORMATS.values() for option in each.options}):
         if getattr(args, option) and option not in FORMATS[args.to].options:
             takers = " or ".join(name for name, each in FORMATS.items() if option in each.options)
-            parser.error(f"--{option} goes with --to {takers}")
+            parser.error(f"--{option} works only with --to {takers}")
 
 
 def _from_state_dict(args: argparse.Namespace) -> Weights:

@@ -22,9 +22,9 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             "--weights", metavar="FILE", help="a weights file or run (default: pretrained and random ones)"
         )
         add_network(each)
-    parser.add_argument("--twin", metavar="MODULE:CLASS", help="your own PyTorch twin of the whole network")
+    parser.add_argument("--twin", metavar="MODULE:CLASS", help="your own PyTorch version of the whole network")
     parser.add_argument("--twin-loss", metavar="MODULE:FUNCTION", help="your own loss, in PyTorch")
-    parser.add_argument("--twin-side-loss", metavar="MODULE:FUNCTION", help="your own side loss, if it is another")
+    parser.add_argument("--twin-side-loss", metavar="MODULE:FUNCTION", help="your own side loss in PyTorch")
     parser.add_argument("--json", action="store_true", help="print every module's errors as one JSON object")
     parser.description = f"{parser.description}. Unless given, {' and '.join(SMALL)}."
     known = first.parse_known_args(argv)[0]

@@ -15,7 +15,7 @@ from dqpfp_jax.process import tune_process
 
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
-    parser.add_argument("--gpu", type=str.lower, choices=GPUS, help="compile for this GPU, which need not be here")
+    parser.add_argument("--gpu", type=str.lower, choices=GPUS, help="plan for this GPU, even if you do not have it")
     parser.add_argument("--devices", type=int, metavar="N", help="default: all of this machine's, or one with --gpu")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     config, args = parse_config(parser, argv)

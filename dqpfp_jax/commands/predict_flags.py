@@ -15,11 +15,11 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
     add = parser.add_argument
     add("rgb", metavar="RGB", type=path_argument, help="a picture, a folder of them, or a video")
     add("depth", metavar="DEPTH", type=path_argument, nargs="?", help="its depth map, or a folder of them")
-    add("--out", metavar="DIR", type=path_argument, required=True, help="gets <stem>.png, or <stem>.mp4 for a video")
-    add("--overwrite", action="store_true", help="replace edited files and other inputs' results too")
-    add("--weights", metavar="FILE", help="starter (the default), large, a weights file or a run")
+    add("--out", metavar="DIR", type=path_argument, required=True, help="the folder for the results")
+    add("--overwrite", action="store_true", help="also replace files that were edited or came from other inputs")
+    add("--weights", metavar="FILE", help="starter (the default), large, a weights file or a run's directory")
     add_network(parser)
-    add("--steady", action="store_true", help="even the maps out over past frames, of a video or a folder")
+    add("--steady", action="store_true", help="reduce flicker in a video or a folder of frames")
     _add_views(parser)
     _add_depth(parser)
     args = parser.parse_intermixed_args(argv)
@@ -37,22 +37,22 @@ def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespac
 
 
 def _add_views(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("further results").add_argument
-    add("--masks", action="store_true", help="black-and-white masks, in DIR/masks")
-    add("--cutouts", action="store_true", help="cut-outs with a refined edge, in DIR/cutouts")
-    add("--background", metavar="WHAT", help="cut-outs on this: transparent (default), blur, or a colour")
-    add("--overlays", action="store_true", help="marked pictures, in DIR/overlays")
-    add("--objects", action="store_true", help="a JSON list of each picture's objects, in DIR/objects")
-    add("--ply", dest="clouds", action="store_true", help="the objects' coloured points, in DIR/clouds")
-    add("--threshold", metavar="P", type=float, default=0.5, help="where an object begins (default: 0.5)")
+    add = parser.add_argument_group("additional outputs").add_argument
+    add("--masks", action="store_true", help="write black-and-white masks to DIR/masks")
+    add("--cutouts", action="store_true", help="write cut-outs with a refined edge to DIR/cutouts")
+    add("--background", metavar="WHAT", help="the cut-outs' background: transparent (the default), blur or a colour")
+    add("--overlays", action="store_true", help="write pictures with the object highlighted to DIR/overlays")
+    add("--objects", action="store_true", help="write a JSON list of each picture's objects to DIR/objects")
+    add("--ply", dest="clouds", action="store_true", help="write point clouds of the objects to DIR/clouds")
+    add("--threshold", metavar="P", type=float, default=0.5, help="the probability at the outline (default: 0.5)")
 
 
 def _add_depth(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("depth and cameras").add_argument
     add("--near", choices=("low", "high"), help=f"not needed by starter or large. {HOW_TO_CHOOSE_NEAR}")
-    add("--zero", choices=CHOICES["zero"], default="auto", help="whether a depth of 0 is a hole")
-    add("--aspect", choices=CHOICES["aspect"], default="match", help="stretch accepts any depth shape")
-    add("--depth-unit", metavar="UNIT", help="m, cm, mm, or the metres in one step (default: m or mm, by the values)")
-    add("--intrinsics", metavar="FX,FY,CX,CY", help="the picture's, in pixels, or a file with their matrix")
-    add("--depth-intrinsics", metavar="FX,FY,CX,CY", help="those of a depth sensor that is not registered")
-    add("--depth-offset", metavar="X,Y,Z", help="its place in metres, as in --depth-offset=-0.025,0,0, or a matrix")
+    add("--zero", choices=CHOICES["zero"], default="auto", help="whether a depth of 0 is a missing reading")
+    add("--aspect", choices=CHOICES["aspect"], default="match", help="stretch accepts depth of another aspect ratio")
+    add("--depth-unit", metavar="UNIT", help="m, cm, mm or one step's size in metres (default: guess m or mm)")
+    add("--intrinsics", metavar="FX,FY,CX,CY", help="the colour camera's intrinsics in pixels, or a file with them")
+    add("--depth-intrinsics", metavar="FX,FY,CX,CY", help="the depth sensor's intrinsics, to align its depth")
+    add("--depth-offset", metavar="X,Y,Z", help="the sensor's position in metres, as in --depth-offset=-0.025,0,0")

@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from dqpfp_jax.commands.arguments import add_network, path_argument
+from dqpfp_jax.commands.arguments import add_depth_options, add_network, path_argument
 from dqpfp_jax.errors import InputError
-from dqpfp_jax.io.inputs import CHOICES, DepthOptions
+from dqpfp_jax.io.inputs import DepthOptions
 from dqpfp_jax.report.analysis.costs import measure_costs
 from dqpfp_jax.report.analysis.findings import measure
 from dqpfp_jax.report.analysis.score_cache import ScoreCache
@@ -52,22 +52,24 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 def parse_arguments(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("methods", metavar="[NAME=]METHOD", nargs="+", help=METHODS)
-    add(
-        "--test", metavar="DIR[,DIR]", action="append", required=True, help="datasets or masks, or DIR@NAMES for a part"
-    )
+    add("--test", metavar="DIR[,DIR]", action="append", required=True, help="datasets, folders of masks, or DIR@LIST")
     add("--out", metavar="DIR", type=path_argument, required=True, help="a new folder, or an earlier report")
     add("--overwrite", action="store_true", help="replace files there that were edited, or that no report wrote")
     add_network(parser)
-    add("--against", metavar="NAME", help="the method that differences are taken from (default: the first)")
-    add("--scores", metavar="KEY[,KEY]", type=_scores, default=PAPERS_SCORES, help=f"all, or of {', '.join(HEADINGS)}")
-    add("--decimals", metavar="N", type=int, choices=range(1, 9), default=3, help="in tables (default: %(default)s)")
-    add("--picture", metavar="SET/STEM", action="append", default=[], help="show it in the grids; may be repeated")
-    add("--worst", metavar="N", type=int, default=8, help="pictures of each set on the page (default: %(default)s)")
-    add("--study", metavar="N", type=int, default=24, help="pictures in the depth study, or 0 (default: %(default)s)")
-    add("--timed", metavar="N", type=int, default=20, help="timed passes of each network, or 0 (default: %(default)s)")
-    add("--near", default=DepthOptions.near, help="low, high, or by name: SSD=low (default: from masks)")
-    add("--zero", default=DepthOptions.zero, choices=CHOICES["zero"], help="what zero depth means")
-    add("--aspect", default=DepthOptions.aspect, choices=CHOICES["aspect"], help="stretch accepts other aspect ratios")
+    add("--against", metavar="NAME", help="the baseline method for the differences (default: the first)")
+    add(
+        "--scores",
+        metavar="KEY[,KEY]",
+        type=_scores,
+        default=PAPERS_SCORES,
+        help=f"all, or some of {', '.join(HEADINGS)}",
+    )
+    add("--decimals", metavar="N", type=int, choices=range(1, 9), default=3, help="decimals in tables (default: 3)")
+    add("--picture", metavar="SET/STEM", action="append", default=[], help="a picture for the grids; can be repeated")
+    add("--worst", metavar="N", type=int, default=8, help="show each set's N worst pictures (default: %(default)s)")
+    add("--study", metavar="N", type=int, default=24, help="pictures in the depth study; 0 skips it (default: 24)")
+    add("--timed", metavar="N", type=int, default=20, help="passes to time each network; 0 skips it (default: 20)")
+    add_depth_options(parser)
     args = parser.parse_intermixed_args(argv)
     for flag in ("worst", "timed"):
         if getattr(args, flag) < 0:
@@ -80,5 +82,7 @@ def parse_arguments(parser: argparse.ArgumentParser, argv: list[str]) -> argpars
 def _scores(text: str) -> list[str]:
     scores = list(HEADINGS if text == "all" else dict.fromkeys(map(str.strip, text.split(","))))
     if unknown := [score for score in scores if score not in HEADINGS]:
-        raise argparse.ArgumentTypeError(f"there is no score {unknown[0]!r}. Choose all, or of {', '.join(HEADINGS)}.")
+        raise argparse.ArgumentTypeError(
+            f"there is no score {unknown[0]!r}. Choose all, or some of {', '.join(HEADINGS)}."
+        )
     return scores

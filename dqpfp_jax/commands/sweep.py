@@ -68,7 +68,7 @@ def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         problem = f"{len(missing)} of {len(runs)} runs failed, and {outcome}. The same command tries them again."
         raise InputError("\n  ".join([problem, *missing]))
     if not is_reported:
-        raise InputError("every run has finished, but their report failed. Repeating the sweep trains nothing again.")
+        raise InputError("every run has finished, but the report failed. Repeat the sweep to retry only the report.")
     return 0
 
 
@@ -118,10 +118,10 @@ def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> tuple[argparse.N
     configs = "recipes, ablations or FILE.py[:NAME]; may be repeated"
     add("--config", metavar="NAME[,NAME]", type=_specs, action="extend", required=True, help=configs)
     add("--seeds", metavar="N[,N]", type=_seeds, default="0,1,2", help="default: %(default)s")
-    add("--out", metavar="DIR", type=local_path, required=True, help="for the runs and their report")
-    add("--jobs", metavar="N", type=int, help="runs side by side (default: one for each GPU, or 1)")
-    add("--print", action="store_true", help="print the runs' commands instead, and the report's to standard error")
-    add("--against", metavar="NAME", help="the config that differences are taken from (default: the first)")
+    add("--out", metavar="DIR", type=local_path, required=True, help="the folder for the runs and the report")
+    add("--jobs", metavar="N", type=int, help="the number of runs at a time (default: one for each GPU, or 1)")
+    add("--print", action="store_true", help="print the commands instead of running them")
+    add("--against", metavar="NAME", help="the baseline config for the differences (default: the first)")
     args, rest = parser.parse_known_args(argv)
     if args.jobs is not None and args.jobs < 1:
         parser.error("--jobs must be 1 or more")

@@ -9,11 +9,11 @@ from dqpfp_jax.process import keep_compiled_programs, tune_process
 
 
 def run(parser: argparse.ArgumentParser, argv: list[str]) -> int:
-    parser.add_argument("--workdir", metavar="DIR", help="default: runs/, then the recipe's name and the overrides")
+    parser.add_argument("--workdir", metavar="DIR", help="the folder for the results (default: one in runs/)")
     several = parser.add_argument_group("several hosts", "SLURM and TPU pods need none of these.")
     several.add_argument("--coordinator", metavar="ADDRESS:PORT", help="where the host of rank 0 listens")
-    several.add_argument("--hosts", type=int, metavar="N", help="how many processes share the run; 1 joins no others")
-    several.add_argument("--rank", type=int, metavar="R", help="this one's number, from 0")
+    several.add_argument("--hosts", type=int, metavar="N", help="the number of processes in the run; 1 trains alone")
+    several.add_argument("--rank", type=int, metavar="R", help="this process's number, counting from 0")
     config, args = parse_config(parser, argv)
     check_config(config)
     tune_process(save_memory=config.remat, keep_compiled=False, preallocate=True)

@@ -40,7 +40,7 @@ def parse_config(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[
     first = argparse.ArgumentParser(prog=parser.prog, add_help=False, allow_abbrev=False)
     for each in (first, parser):
         each.add_argument(
-            "--config", default="dqpfp", help="dqpfp, cfd, starter, an ablation's name, or FILE.py[:NAME]"
+            "--config", default="dqpfp", help="dqpfp, cfd, starter, large, an ablation's name, or FILE.py[:NAME]"
         )
     first.add_argument("--config.network", dest="network")
     known = first.parse_known_args(argv)[0]
@@ -56,6 +56,7 @@ def parse_config(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[
     for name, default in defaults.items():
         parser.add_argument(PREFIX + name, default=default, help="default: %(default)r", **_flag_for(default))
     parser.usage = "%(prog)s --config=RECIPE [--config.FIELD=VALUE ...] [options]"
+    parser.epilog = "The manual's page on training (docs/training.md) explains each field."
     args = parser.parse_args(argv)
     return recipes.override(config, {name: getattr(args, f"config.{name}") for name in defaults}), args
 

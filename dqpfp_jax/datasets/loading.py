@@ -31,8 +31,7 @@ def open_datasets(
 
 def inspect_dataset(triples: Triples, *, size: int, options: DepthOptions) -> StoredDataset:
     """Reads all that can be read, and leaves the problems with the dataset."""
-    near = options.near_by_dataset
-    options = replace(options, near=near.get(triples.name, near.get("", "auto")))
+    options = replace(options, near=options.near_of(triples.name))
     return StoredDataset(triples, decode_cached(triples, size=size, options=options), options)
 
 
@@ -57,8 +56,8 @@ def find_triples(spec: str, split: Split, *, need_depth: bool = True) -> list[Tr
     found = [triples for item in items for triples in _find_item(item, split)]
     if need_depth and (lacking := [triples.location for triples in found if not triples.has_depth]):
         raise InputError(
-            f"{lacking[0]} has no folder of depth: expected RGB, depth and GT or the like. Pictures without depth"
-            f" serve only to train on, with {setting('config.data.simulate_depth', True)}."
+            f"{lacking[0]} has no folder of depth: expected RGB, depth and GT or the like. To accept a dataset"
+            f" without depth, set {setting('config.data.simulate_depth', True)}."
         )
     for identity, count in Counter(triples.identity for triples in found).items():
         if count > 1:

@@ -52,10 +52,10 @@ def refuse_overlap(train: Sequence[Dataset], test: Sequence[Dataset]) -> None:
 def refuse_leaks(pictures: Sequence[str], what_they_are: str, split: str = "test") -> None:
     if pictures:
         raise InputError(
-            f"{len(pictures)} of the {split} pictures are {what_they_are}, which would flatter the scores:"
+            f"{len(pictures)} of the {split} pictures are {what_they_are}, which would inflate the scores:"
             + "".join(f"\n  {picture}" for picture in pictures[:5])
             + f"\nUse other pictures, or set {setting('config.data.allow_overlap', True)}"
-            + " to score these all the same."
+            + " to score them anyway."
         )
 
 

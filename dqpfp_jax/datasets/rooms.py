@@ -17,7 +17,7 @@ ENLARGEMENT = 1.4  # A scene shows a part of a room, which should be as sharp as
 def open_rooms(spec: str, *, size: int, options: DepthOptions) -> StoredDataset:
     """A folder with pictures and their depth, as a dataset whose masks are empty. Near is low unless it is set."""
     triples = folder_triples(_listing(local_path(spec)))
-    near = options.near_by_dataset.get(triples.name, options.near_by_dataset.get("", "auto"))
+    near = options.near_of(triples.name)
     options = DepthOptions("low" if near == "auto" else near, options.zero, options.aspect)
     rooms = inspect_dataset(triples, size=round(ENLARGEMENT * size), options=options)
     refuse(rooms.decoded.problems)

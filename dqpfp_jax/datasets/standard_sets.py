@@ -37,5 +37,5 @@ def incompleteness(name: str, stems: Collection[str]) -> str:
         return f"the standard test set has {count:,} pictures, and this has {len(stems):,}"
     digest = hashlib.sha256("\n".join(sorted(map(loose_stem, stems))).encode(errors="replace")).hexdigest()[:16]
     if digest != _TEST_LIST_DIGESTS.get(benchmark, digest):
-        return f"its {count} pictures do not have the names of the standard test half"
+        return f"its {count} pictures do not have the names of the standard test split"
     return ""

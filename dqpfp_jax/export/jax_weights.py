@@ -12,5 +12,5 @@ from dqpfp_jax.weights.file import encode_weights
 def to_jax(
     weights: UserPath, out: UserPath, *, network: OwnClasses = None, float16: bool = False, overwrite: bool = False
 ) -> Weights:
-    """Writes a weights file, or a run's, again: to halve its size, or to widen it. Returns what it read."""
+    """Writes a copy of a weights file, in float32 or with float16 kernels. Returns the weights that it read."""
     return write_encoded(functools.partial(encode_weights, float16=float16), weights, out, network, overwrite)

@@ -40,12 +40,13 @@ def to_onnx(
     calibration: Sequence[UserPath] = (),
     overwrite: bool = False,
 ) -> Weights:
-    """Writes a weights file, or a run's, as an ONNX model, once that has given JAX's maps. Returns what it read.
+    """Exports weights as an ONNX model, after checking that it gives the same maps as JAX. Returns the weights.
 
-    With `int8` it is then quantised, on generated scenes or on `calibration`: pictures, and perhaps their depth.
+    With `int8`, the model is quantised to 8 bits. It is calibrated on generated scenes, or on `calibration`, which is
+    the path of some images and, optionally, the path of their depth maps.
     """
     if calibration and not int8:
-        raise InputError(f"{setting('calibration')} goes with {setting('int8', True)}")
+        raise InputError(f"{setting('calibration')} works only with {setting('int8', True)}")
     pairs = calibration_pairs(calibration)
     if missing := [name for name in ONNX_EXTRA if importlib.util.find_spec(name) is None]:
         raise InputError(

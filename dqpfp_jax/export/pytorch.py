@@ -21,13 +21,15 @@ UNRECORDED_SIZE = 256
 def to_pytorch(
     weights: UserPath, out: UserPath, *, network: OwnClasses = None, twin: "OwnTwin" = None, overwrite: bool = False
 ) -> Weights:
-    """Writes a weights file, or a run's, as the twin's state dict. Returns what it read."""
+    """Writes weights as a state dict for the PyTorch twin. Returns the weights that it read."""
     from dqpfp_jax.pytorch.pairs import Pair  # isort: skip, since it names the extra if PyTorch is missing
     from dqpfp_jax.export.state_dict_file import encode_state_dict
 
     def encode(loaded: Weights) -> bytes:
         if user_path(out).suffix == ".safetensors":
-            raise InputError(f"a state dict is written with torch.save, so {out} would mislead. End its name in .pt.")
+            raise InputError(
+                f"a state dict is written with torch.save, so the name {out} is misleading. End it in .pt."
+            )
         description = json.loads(json.dumps(describe(loaded) | {"weights": loaded.digest}))
         return encode_state_dict(Pair(loaded.network, loaded.image_size, twin).to_twin(loaded.variables), description)
 
@@ -44,9 +46,10 @@ def from_pytorch(
     float16: bool = False,
     overwrite: bool = False,
 ) -> Weights:
-    """Writes the twin's state dict as a weights file. Only our own exports record their network and image size.
+    """Converts a state dict of the PyTorch twin to a weights file, and returns the weights.
 
-    `network` is the network itself, or your own class, whose fields then are the recorded ones or its defaults.
+    A state dict from `to_pytorch` records its network and image size. For any other, pass them. `network` is a Flax
+    module, or your own class, which is then built with its recorded fields or its defaults.
     """
     from dqpfp_jax.pytorch.pairs import Pair  # isort: skip, since it names the extra if PyTorch is missing
     from dqpfp_jax.export.state_dict_file import read_state_dict, with_prefixes_of

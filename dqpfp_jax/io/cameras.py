@@ -41,7 +41,7 @@ class Intrinsics(NamedTuple):
         else:
             return
         raise InputError(
-            f"{setting(name)} cannot be those of {label}, which is {width} x {height}: {problem}. Give fx,fy,cx,cy in"
+            f"{setting(name)} do not fit {label}, which is {width} x {height}: {problem}. Give fx,fy,cx,cy in"
             " pixels, for this size and upright."
         )
 
@@ -63,11 +63,14 @@ class Intrinsics(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, init=False)
 class Camera:
-    """`intrinsics` are the picture's: fx, fy, cx and cy, a 3 x 3 matrix, or a file with either.
+    """The calibration that is needed to measure objects in 3D, or to align depth with the image.
 
-    `depth_unit` is "m", "cm", "mm", or the metres in one step of depth. Depth from a sensor that is not registered
-    needs its own `depth_intrinsics`, and `depth_offset`: its place in metres as the picture's camera sees it, or the
-    4 x 4 matrix from its coordinates to that camera's.
+    Args:
+        intrinsics: The colour camera's (fx, fy, cx, cy) in pixels, its 3 x 3 matrix, or a file that holds either.
+        depth_unit: "m", "cm", "mm", or the size of one depth step in metres. By default it is guessed from the values.
+        depth_intrinsics: The depth sensor's intrinsics, if its depth is not yet aligned with the image.
+        depth_offset: That sensor's position (x, y, z) in metres, measured from the colour camera, or the 4 x 4 matrix
+            from the sensor's coordinates to the camera's.
     """
 
     intrinsics: Intrinsics | None
@@ -125,7 +128,7 @@ def _pose(given: Numbers) -> tuple[tuple[float, ...], ...]:
     pose = np.column_stack([np.eye(3), numbers]) if len(numbers) == 3 else numbers[:12].reshape(3, 4)
     is_rotation = np.allclose(pose[:, :3] @ pose[:, :3].T, np.eye(3), atol=0.01) and np.linalg.det(pose[:, :3]) > 0
     if not is_rotation or numbers[12:15].any():
-        raise InputError(f"{name} is no rigid motion. Give it by rows, with the rotation and then the translation.")
+        raise InputError(f"{name} is not a rigid motion. Give it by rows, with the rotation and then the translation.")
     if (length := np.linalg.norm(pose[:, 3])) >= LONGEST_OFFSET:
         raise InputError(f"{name} puts the two cameras {length:g} m apart. Give it in metres.")
     return tuple(map(tuple, pose.tolist()))

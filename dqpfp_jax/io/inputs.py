@@ -46,6 +46,9 @@ class DepthOptions:
             raise InputError(f"near is given twice in {self.near!r}. Give one value, or NAME=low,OTHER=high.")
         return by_name
 
+    def near_of(self, dataset: str) -> str:
+        return self.near_by_dataset.get(dataset, self.near_by_dataset.get("", "auto"))
+
 
 class UprightDepth(NamedTuple):
     """Clean depth that lies over its picture, at its own resolution."""

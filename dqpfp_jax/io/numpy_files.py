@@ -24,7 +24,7 @@ def read_npy(label: str, stream: IO[bytes]) -> np.ndarray:
             return npy.read_array(stream, allow_pickle=False)
     except ValueError as error:
         raise InputError(f"{label} is truncated, or is not a plain array of numbers. Save it again.") from error
-    raise InputError(f"{label} has shape {shape}, past the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it.")
+    raise InputError(f"{label} has shape {shape}, over the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it.")
 
 
 def read_npz(label: str, content: bytes, role: str) -> np.ndarray:

@@ -92,7 +92,7 @@ class Video:
                 yield container, stream
         except (av.FFmpegError, EOFError) as error:
             reason = getattr(error, "strerror", error)
-            raise InputError(f"{self.file} is truncated, damaged or no video ({reason}). Copy it again.") from error
+            raise InputError(f"{self.file} is truncated, damaged or not a video ({reason}). Copy it again.") from error
 
 
 def _orientation(frame: "av.VideoFrame") -> int:

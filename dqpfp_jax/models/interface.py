@@ -16,9 +16,17 @@ from dqpfp_jax.ops.resize import resize
 
 
 class Output(NamedTuple):
-    logits: Array  # [N, H, W], at the input's size and in at least float32
-    side_logits: tuple[Array, ...] = ()  # the same shape, for deep supervision; evaluation ignores them
-    gates: Mapping[str, Array] = FrozenDict()  # what the network did with the depth; reports read "alpha" and "beta"
+    """What a network returns.
+
+    Attributes:
+        logits: The saliency logits [N, H, W], at the input's size and in at least float32.
+        side_logits: More maps of that shape, for deep supervision. Evaluation ignores them.
+        gates: Arrays that show how the network used the depth. Reports plot "alpha" and "beta".
+    """
+
+    logits: Array
+    side_logits: tuple[Array, ...] = ()
+    gates: Mapping[str, Array] = FrozenDict()
 
 
 def logit_map(logits: Array, picture: Array) -> Array:

@@ -49,13 +49,14 @@ VARIANCE_NOTE = "Flax's own BatchNorm keeps a biased running variance, so the tw
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Prints as the command's table."""
+    """The result of `compare`. Printing it gives the table of `dqpfp parity`."""
 
     checks: list[Check]
     notes: list[str]
 
     @property
     def ok(self) -> bool:
+        """Whether every difference is within its tolerance."""
         return first_divergence(self.checks) is None
 
     def as_json(self) -> dict[str, Any]:
@@ -73,7 +74,10 @@ def compare(
     twin_loss: OwnTwinLoss = None,
     twin_side_loss: OwnTwinLoss = None,
 ) -> Comparison:
-    """Every check, at the config's image and batch size. `weights` bring their own network."""
+    """Compares a Flax network with its PyTorch twin, in evaluation and in training, at the config's sizes.
+
+    If you pass `weights`, their network is used instead of the config's.
+    """
     check_config(config)
     network, loss = (
         weights.network if weights else network_of(config),

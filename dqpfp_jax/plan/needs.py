@@ -23,7 +23,7 @@ from dqpfp_jax.training.step import split_variables
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """Of one training step. Prints as the command's table."""
+    """What one training step needs. Printing it gives the table of `dqpfp plan`."""
 
     network: str
     device: str
@@ -57,7 +57,11 @@ class Plan:
 
 
 def plan(config: ConfigDict, *, gpu: str | None = None, devices: int | None = None) -> Plan:
-    """For this machine's devices, or for `devices` GPUs of a kind that it need not have. It reads no dataset."""
+    """Compiles a config's training step and returns what it needs, without reading any dataset.
+
+    By default it plans for this machine. With `gpu="h100"` or `"a100"`, it plans for `devices` GPUs of that kind, which
+    the machine does not need to have.
+    """
     check_config(config)
     offered = _offered_devices(gpu, devices)
     check_code(config)

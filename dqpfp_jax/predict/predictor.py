@@ -39,12 +39,14 @@ class DepthKeywords(TypedDict, total=False):
 
 
 class Predictor:
-    """Finds the salient object in a picture and its depth.
+    """Finds the salient object in an image and its depth map.
 
-    `weights` is "starter", which is the default, "large", a weights file, the directory of its run, or `Weights`.
-    Weights of your own network or backbone need its class as `network`.
-    It compiles once, whatever the sizes of pictures and batches. Calls change nothing, so threads may share it.
-    `keep_trace` stores the traced network in the cache folder, for a program that starts often.
+    It compiles the network once, for images and batches of any size. Several threads can share one predictor.
+
+    Args:
+        weights: "starter" (the default), "large", a weights file, the directory of a run, or a `Weights` object.
+        network: The class of your own network or backbone, if the weights need one.
+        keep_trace: Caches the traced network on disk, so that a program that is started often starts faster.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class Predictor:
             weights = load_weights(STARTER if weights is None else weights, network=network, check_fit=not keep_trace)
         named, kind = own_classes(network), type(weights.network)
         if named and {kind, *classes_in(weights.network)}.isdisjoint(named.values()):
-            raise InputError(f"these weights are a {kind.__name__}'s, not a {' or '.join(named)}'s. Name its own.")
+            raise InputError(f"these weights are a {kind.__name__}'s, not a {' or '.join(named)}'s. Name that class.")
         if classes_in(weights.network) and network_code_changed(weights):
             warnings.warn(f"{kind.__name__}'s code has been edited since these weights were trained.", stacklevel=2)
         self.weights, self._keep_trace = weights, keep_trace
@@ -99,10 +101,18 @@ class Predictor:
     def __call__(
         self, rgb: Any, depth: Any = None, near: str | None = None, **options: Unpack[DepthKeywords]
     ) -> Map | list[Map]:
-        """Probabilities at the picture's size. Two lists give a list of maps, and [N, H, W, 3] gives [N, H, W].
+        """Returns the saliency map, which has a probability for each pixel of the image.
 
-        `near` is "low" for a sensor's distances and "high" for disparity. docs/formats.md explains `zero` and `aspect`.
-        Without `depth`, that inside a HEIC is used, or else none.
+        Args:
+            rgb: A path, a Pillow image or an [H, W, 3] array. A list gives a list of maps, and an [N, H, W, 3] array
+                gives [N, H, W].
+            depth: The depth map in the same forms, in any unit. By default, the depth inside a HEIC is used, or none.
+            near: "low" if near things have small values (distance), or "high" if they have large ones (disparity).
+            **options: `zero` says whether a depth of 0 is a "hole" or a "value". `aspect="stretch"` accepts depth with
+                another aspect ratio. `camera` is a `Camera`.
+
+        Raises:
+            InputError: If the input cannot be used.
         """
         predict = self.prepared(near, **options)
         if isinstance(rgb, list | tuple):
@@ -121,7 +131,11 @@ class Predictor:
         threshold: float = 0.5,
         **options: Unpack[DepthKeywords],
     ) -> NDArray[np.uint8]:
-        """The object at the picture's size: RGBA, or RGB on a `background` that is "blur" or a colour."""
+        """Cuts the object out, and returns an RGBA array of the image's size.
+
+        If `background` is "blur" or a colour, the result is RGB. `threshold` is the probability at which the outline is
+        drawn. The other arguments are those of an ordinary call.
+        """
         return self.prepared(near, **options)(rgb, depth).cutout(threshold, background)
 
     def objects(
@@ -133,7 +147,11 @@ class Predictor:
         threshold: float = 0.5,
         **options: Unpack[DepthKeywords],
     ) -> list[SalientObject]:
-        """What stands out, the largest first. A `camera` with intrinsics adds each object's place, size and points."""
+        """Returns the salient objects, with the largest first.
+
+        With metric depth, each has its distance. If you also pass a `camera` with intrinsics, each has its 3D position,
+        size and points.
+        """
         return self.prepared(near, **options)(rgb, depth).objects(threshold)
 
     def stream(
@@ -146,10 +164,15 @@ class Predictor:
         ahead: int | None = None,
         **options: Unpack[DepthKeywords],
     ) -> Iterator[Map]:
-        """A map for each picture, or pair of picture and depth, in order. Or for a video or a folder, and its `depth`.
+        """Yields one map for each frame, in order, and keeps all cores busy.
 
-        `steady` evens the maps out over past frames. To keep the cores busy, `ahead` frames are taken beyond the one
-        that is yielded, by default two for each core. With 0, a live camera's map comes before its next frame is read.
+        Args:
+            frames: An iterable of images or of (image, depth) pairs, or the path of a video or a folder.
+            depth: The folder of depth frames, if `frames` is a path.
+            near: The polarity of the depth, as in an ordinary call.
+            steady: Reduces flicker by averaging each map with earlier ones.
+            ahead: How many frames to read beyond the one that is yielded. The default is two for each core. Use 0 for a
+                live camera, to get each map before the next frame is read.
         """
         predict = self.prepared(near, **options)
         pairs: Iterable[tuple[Any, Any]]
@@ -158,7 +181,7 @@ class Predictor:
         elif depth is None:
             pairs = map(own_copy, frames)
         else:
-            raise InputError("`depth` goes with a path. Give other frames as (picture, depth) pairs.")
+            raise InputError("`depth` works only if `frames` is a path. Otherwise give (picture, depth) pairs.")
         maps = in_order(lambda pair: predict(*pair), lambda _, each: each.probabilities(), pairs, steady, ahead)
         return raising(maps)
 

@@ -89,7 +89,7 @@ class Stream(nn.Module):
 
 
 class CFDNet(nn.Module):
-    """The arguments are the fields of the Flax network."""
+    """CFDNet in PyTorch, for NCHW inputs. The arguments are the fields of `dqpfp_jax.CFDNet`."""
 
     def __init__(
         self,

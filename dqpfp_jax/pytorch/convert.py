@@ -9,10 +9,10 @@ from dqpfp_jax.pytorch.pairs import Pair
 
 
 def to_twin(network: Network, variables: Variables) -> nn.Module:
-    """The twin, holding a copy of `variables`, in evaluation mode."""
+    """Returns the PyTorch twin of `network` in evaluation mode, with a copy of `variables`."""
     return Pair(network, USUAL_SIZE).to_twin(variables)
 
 
 def from_state_dict(network: Network, state: Mapping[str, Tensor], source: str = "the state dict") -> Variables:
-    """A float32 copy of the twin's state, as the variables of `network`."""
+    """Converts a state dict of the PyTorch twin to float32 variables for `network`."""
     return Pair(network, USUAL_SIZE).from_state_dict(state, source)

@@ -159,7 +159,7 @@ def _projection(inputs: int, outputs: int) -> nn.Module:
 
 
 class DQPFPNet(nn.Module):
-    """The arguments are the fields of the Flax network."""
+    """DQPFPNet in PyTorch, for NCHW inputs. The arguments are the fields of `dqpfp_jax.DQPFPNet`."""
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ def refuse_foreign_folder(out: Path, guard: Guard) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give a folder as {setting('out')}.")
     if out.is_dir() and visible_entries(out) and not (out / MANIFEST).exists() and not guard.overwrite:
-        raise WouldOverwrite(f"{out} holds files, and is not a report")
+        raise WouldOverwrite(f"{out} is not empty, and is not a report")
     old = _read_manifest(out)
     for name in sorted({"index.html", *old}):
         guard.check(out / name, digests=old.get(name, []))

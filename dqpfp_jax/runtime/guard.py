@@ -41,15 +41,15 @@ class Guard:
         """
         file = user_path(path)
         if _identity(file) in self._inputs:
-            raise InputError(f"{file} is an input, and is never written over. Write somewhere else.")
+            raise InputError(f"{file} is an input, and is never written over. Choose another path.")
         if _identity(file.parent) in self._inputs:
-            raise InputError(f"{file.parent} is a folder of inputs, which results would spoil. Write somewhere else.")
+            raise InputError(f"{file.parent} holds input files, so results cannot go there. Choose another folder.")
         if not file.exists():
             return
         if file.is_dir():
-            raise InputError(f"{file} is a folder, where a file is to be written.")
+            raise InputError(f"{file} is a folder, so a file cannot be written there.")
         if _identity(file.parent) in self._ground_truth and not self.origin(file)[0]:
-            raise InputError(f"{file.parent} holds the masks of these pictures, which are kept. Write somewhere else.")
+            raise InputError(f"{file.parent} holds the masks of these pictures. Choose another folder.")
         if not self.overwrite and (objection := self._objection(file, seal, digests)):
             raise WouldOverwrite(f"{file} {objection}")
 

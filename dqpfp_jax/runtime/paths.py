@@ -42,7 +42,7 @@ def local_path(path: UserPath) -> Path:
 def require_file(path: Path) -> None:
     """A pipe or a device would be read for ever."""
     if not path.is_file():
-        raise InputError(f"{path} is not a file with an end" if path.exists() else f"{path} does not exist")
+        raise InputError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
 
 
 def shipped_weights(path: UserPath) -> Path | None:

@@ -14,6 +14,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def map_in_threads(
     function: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None, ahead: int | None = None
 ) -> Generator[Result, None, None]:
@@ -22,8 +26,7 @@ def map_in_threads(
     By default there is a thread for each core, and two items for each thread. `function` sees the caller's context
     variables, so its errors name settings as the caller's do.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = threads or min(cores or 1, MOST_THREADS)
+    threads = threads or min(usable_cores(), MOST_THREADS)
     pending: deque[Future[Result]] = deque()
     pool, caller = ThreadPoolExecutor(threads), threading.current_thread()
     try:

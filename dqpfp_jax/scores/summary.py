@@ -18,7 +18,7 @@ AHEAD = 2 * MOST_THREADS
 
 
 def summarise(scores: Iterable[PictureScores]) -> dict[str, float]:
-    """Averages over pictures. Max F and max E are the peaks of the averaged curves: one threshold for the set."""
+    """Averages the scores of a dataset's images. Max F and max E are the peaks of the averaged curves."""
     count = 0
     totals: dict[str, Any] = defaultdict(float)
     for picture in scores:
@@ -31,7 +31,7 @@ def summarise(scores: Iterable[PictureScores]) -> dict[str, float]:
 
 
 def score_pairs(pairs: Iterable[PairLoader]) -> dict[str, float]:
-    """The summary of `score_each`."""
+    """Scores the (map, mask) that each loader returns, on several threads, and returns the summary."""
     return summarise(score_each(pairs))
 
 

@@ -8,7 +8,7 @@ HEADINGS = {key: score.heading for key, score in SCORES.items()}
 
 
 def format_table(results: Mapping[str, Mapping[str, float]]) -> str:
-    """A line of headings, then a row for each test set's summary."""
+    """Returns a text table with one row for each named summary."""
     rows = [["Test set", "Pictures", *HEADINGS.values()]]
     for name, summary in results.items():
         rows.append([name, f"{summary['count']:.0f}", *(f"{summary[key]:.4f}" for key in HEADINGS)])

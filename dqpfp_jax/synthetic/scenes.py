@@ -20,7 +20,10 @@ KINDS = {"plain": 0.55, "camouflaged": 0.25, "bad_depth": 0.2}
 
 @dataclasses.dataclass(frozen=True)
 class Scenes:
-    """Each scene follows from the name, the seed and its index, so sets of different names share none."""
+    """A set of `count` generated RGB-D scenes of `size` x `size` pixels, with their masks.
+
+    Each scene depends only on the name, the seed and its index, so sets with different names share no scenes.
+    """
 
     name: str
     count: int
@@ -31,6 +34,7 @@ class Scenes:
         return self.count
 
     def take(self, indices: NDArray[np.int64]) -> Batch:
+        """Returns these scenes' uint8 images, uint16 depth maps (with near high) and uint8 masks."""
         return Batch(*map(np.stack, zip(*(self._draw(index)[1] for index in indices), strict=True)))
 
     def mask(self, index: int) -> NDArray[np.uint8]:

@@ -32,7 +32,7 @@ def with_revisions(
     longer = lengthenings(read_json(workdir / CONFIG), config) if has_begun else {}
     if longer and (not results or results["steps"] < config.epochs * sources.steps_per_epoch):
         if not step:
-            raise InputError(f"the run in {workdir} cannot go on, since its checkpoints are gone")
+            raise InputError(f"the run in {workdir} cannot continue, because its checkpoints are missing")
         change = {"step": step, **longer}
         results, changes = None, changes if change in changes else [*changes, change]
         say(f"From step {step}, " + ", and ".join(f"{name} is {new}, not {old}" for name, (old, new) in longer.items()))

@@ -58,7 +58,7 @@ def open_sources(config: ConfigDict) -> Sources:
         stream, held_out = hold_out(named, math.ceil(holdout * sum(map(len, named))))
         hashes = hashes[split_places(len(hashes), len(held_out))[0]]
         if len(stream) < 2:
-            raise InputError(f"training needs two pictures or more, and {data.train} leaves it {len(stream)}")
+            raise InputError(f"training needs two pictures or more, but {data.train} provides {len(stream)}")
         steps_per_epoch = math.ceil(len(stream) / config.batch_size)
         rounds, lacks_depth = config.epochs, stream.spread(is_simulated)
     else:

@@ -69,7 +69,7 @@ def refuse_another_run(workdir: epath.Path, config: ConfigDict, data: dict[str, 
         names = (WEIGHTS_FILE, LATEST_FILE, BEST_FILE, RESULTS, METRICS, PARAMETERS, ORIGIN, CHECKPOINTS)
         if taken := [name for name in names if (workdir / name).exists()]:
             raise InputError(
-                f"{workdir} holds {', '.join(taken)} of something else. Choose another {setting('workdir')}."
+                f"{workdir} holds {', '.join(taken)} from another program. Choose another {setting('workdir')}."
             )
         if not (workdir / CONFIG).exists():
             return

@@ -35,19 +35,31 @@ WEIGHTS_FILE = "weights.safetensors"  # in a run's directory
 BEST_FILE, LATEST_FILE = "best.safetensors", "latest.safetensors"
 STARTER = Path(__file__).with_name("starter.safetensors")
 FORMAT_VERSION = 2
-CANNOT_FOLLOW = "has a description that this version cannot follow"
+CANNOT_INTERPRET = "has metadata that this version cannot interpret"
 
 Training = Mapping[str, Any]  # JSON: docs/prediction.md lists its keys
 
 
 @dataclasses.dataclass(frozen=True)
 class Weights:
+    """A trained network and the record of where it came from. `load_weights` returns one.
+
+    Attributes:
+        network: The Flax module.
+        variables: Its variables, such as "params" and "batch_stats".
+        image_size: The side of the network's square input.
+        training: The record of the run that produced these weights.
+        ancestry: The records of the weights that this run started from, the most recent first.
+        terms: The terms of use. Exports and fine-tuned weights inherit them.
+        credit: The authors of the training data, which are inherited in the same way.
+    """
+
     network: Network
     variables: Variables
     image_size: int
-    training: Training = dataclasses.field(default_factory=dict)  # the one that made them
-    ancestry: Sequence[Training] = ()  # those of the weights that it started from, and so on back
-    terms: Sequence[str] = ()  # sentences, which every file that is made from these weights carries too
+    training: Training = dataclasses.field(default_factory=dict)
+    ancestry: Sequence[Training] = ()
+    terms: Sequence[str] = ()
     credit: Sequence[str] = ()
 
     @functools.cached_property
@@ -109,9 +121,9 @@ def from_description(
         built = recorded_network(description["network"], description["model"], network, label)
         image_size = description["preprocessing"]["image_size"]
     except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(f"{label} {CANNOT_FOLLOW}: {error}") from error
+        raise InputError(f"{label} {CANNOT_INTERPRET}: {error}") from error
     if type(image_size) is not int or not 0 < image_size <= LARGEST_IMAGE_SIZE:
-        raise InputError(f"{label} {CANNOT_FOLLOW}: its image size is {image_size!r}")
+        raise InputError(f"{label} {CANNOT_INTERPRET}: its image size is {image_size!r}")
     if description["preprocessing"] != _preprocessing(image_size):
         raise InputError(f"{label} needs preprocessing that this version does not have: {description['preprocessing']}")
     return Weights(built, variables, image_size, **records)
@@ -126,7 +138,7 @@ def _records(description: Mapping[str, Any], label: str) -> dict[str, Any]:
         sentences = {key: tuple(map(str, description[key])) for key in ("terms", "credit")}
         return {"training": description["training"], "ancestry": tuple(description["ancestry"]), **sentences}
     except (KeyError, TypeError) as error:
-        raise InputError(f"{label} {CANNOT_FOLLOW}: {error}") from error
+        raise InputError(f"{label} {CANNOT_INTERPRET}: {error}") from error
 
 
 def _require_records(history: Sequence[Any]) -> None:
@@ -162,7 +174,7 @@ def encode_weights(weights: Weights, *, float16: bool = False) -> bytes:
 
 
 def save_weights(path: UserPath, weights: Weights, *, float16: bool = False) -> None:
-    """`float16` halves the file. Loading gives float32 again."""
+    """Writes a weights file. `float16` halves its size, and loading converts it back to float32."""
     write_atomically(user_path(path), encode_weights(weights, float16=float16), durable=True)
 
 
@@ -175,14 +187,18 @@ def _halved(array: np.ndarray) -> np.ndarray:
 
 
 def load_weights(path: UserPath = STARTER, *, network: OwnClasses = None, check_fit: bool = True) -> Weights:
-    """Reads a weights file, or the one in a run's directory. `check_fit` takes most of the time.
+    """Reads a weights file.
 
-    Weights of your own network or backbone open only with `network`: its class, `module:Class`, or a list of those.
+    Args:
+        path: "starter", "large", a weights file or the directory of a run.
+        network: The class of your own network or backbone, if the weights need one. It can also be a string such as
+            "module:Class", or a list of classes.
+        check_fit: Whether to check the variables against the network, which takes most of the loading time.
     """
     file, variables, description = _read(path)
     weights = from_description(description, variables, str(file), network)
     if description.get("omitted"):
-        with brief_errors(f"{file} {CANNOT_FOLLOW}"):
+        with brief_errors(f"{file} {CANNOT_INTERPRET}"):
             restored = frozen.with_published(weights.network, weights.variables, weights.image_size)
         weights = dataclasses.replace(weights, variables=restored)
     if check_fit:
@@ -241,7 +257,7 @@ def weights_file(path: UserPath) -> epath.Path:
 
 def require_fit(weights: Weights, label: str) -> None:
     """Names the variables that the network lacks, needs, or has in another shape."""
-    with brief_errors(f"{label} {CANNOT_FOLLOW}"):
+    with brief_errors(f"{label} {CANNOT_INTERPRET}"):
         shapes = flatten_dict(variable_shapes(weights.network, weights.image_size), sep="/")
     require_match(flatten_dict(weights.variables, sep="/"), shapes, f"{label} does not fit its own network")
 

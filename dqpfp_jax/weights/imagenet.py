@@ -82,7 +82,7 @@ def _read(checkpoint: Checkpoint, source: str) -> tuple[str, bytes]:
     if source == "hub" and sha256(content) != checkpoint.digest:
         raise InputError(
             f"{file} is not the checkpoint of {checkpoint.repository} that this version was tested with. Delete it to"
-            f" download it again, or use it all the same by naming it in {setting('config.pretrained')}."
+            f" download it again, or use it anyway by naming it in {setting('config.pretrained')}."
         )
     return str(file), content
 

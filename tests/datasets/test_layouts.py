@@ -69,7 +69,7 @@ def test_a_folder_for_each_test_set(tmp_path):
 @pytest.mark.parametrize("roles", ["testset/RGB testset/depth testset/GT", "test_images test_depth test_masks"])
 def test_a_lone_test_half_is_not_trained_on_unless_named(tmp_path, roles):
     lay_out(tmp_path / "D", roles=roles)
-    with pytest.raises(InputError, match="no train half"):
+    with pytest.raises(InputError, match="no train split"):
         find_datasets(tmp_path, "train")
 
 

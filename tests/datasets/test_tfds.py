@@ -57,7 +57,7 @@ def test_preparing_again_replaces_the_copy(tmp_path):
 def test_a_test_half_is_not_trained_on(tmp_path):
     write_dataset(tmp_path / "testset")
     prepare(tmp_path)
-    with pytest.raises(InputError, match="no train half"):
+    with pytest.raises(InputError, match="no train split"):
         open_all("tfds:copy", "train")
 
 

@@ -152,7 +152,7 @@ def test_a_quantised_model_takes_depth_in_any_unit_and_keeps_its_terms(model):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--calibration", "a.png"], "--calibration goes with --int8"),
+        (["--calibration", "a.png"], "--calibration works only with --int8"),
         (["--int8", "--calibration", "b.png"], "b.png does not exist"),
         (["--int8", "--calibration", "a.png"], "a.png is not in a format"),
         (["--int8", "--calibration", "a.png", "--out=a.png", "--overwrite"], "is an input"),

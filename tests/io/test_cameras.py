@@ -57,7 +57,7 @@ def test_intrinsics_are_read_as_tools_save_them(tmp_path, text):
         ({"depth_unit": "mm", "near": "high"}, "disparity"),
         ({"intrinsics": NUMBERS, "depth_intrinsics": NUMBERS}, "give depth_offset too"),
         ({"intrinsics": NUMBERS, "depth_intrinsics": NUMBERS, "depth_offset": "25,0,0"}, "25 m apart"),
-        ({"intrinsics": NUMBERS, "depth_intrinsics": NUMBERS, "depth_offset": 2 * np.eye(4)}, "no rigid motion"),
+        ({"intrinsics": NUMBERS, "depth_intrinsics": NUMBERS, "depth_offset": 2 * np.eye(4)}, "not a rigid motion"),
         ({"intrinsics": NUMBERS, "depth_intrinsics": NUMBERS, "depth_offset": np.diag([-1, 1, -1, 1])}, "none of"),
         ({"intrinsics": NUMBERS, "depth_intrinsics": "525,525,320,240", "depth_offset": "0,0,0"}, "the depth array"),
     ],

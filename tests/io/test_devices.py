@@ -47,7 +47,7 @@ def test_a_heic_may_lack_depth_and_given_depth_wins():
 def test_a_huge_or_cut_heic_is_refused():
     content = heic(RGB)
     at = content.index(b"ispe") + 8
-    with pytest.raises(InputError, match="16000 x 12000, past the limit"):
+    with pytest.raises(InputError, match="16000 x 12000, over the limit"):
         read(content[:at] + struct.pack(">II", 16000, 12000) + content[at + 8 :], "picture")
     with pytest.raises(InputError, match="truncated or damaged"):
         read(content[:-500], "picture")
@@ -82,7 +82,7 @@ def test_an_exr_that_is_ambiguous_cropped_cut_huge_or_a_picture_is_refused(tmp_p
         "has the channels U, V": exr(tmp_path, {"U": METRES, "V": METRES}),
         "is cropped": exr(tmp_path, {"Z": METRES}, displayWindow=window),
         "truncated or damaged": whole[:-99],
-        "past the limit": whole.replace(struct.pack("<ii", 127, 95), struct.pack("<ii", 19999, 9999)),
+        "over the limit": whole.replace(struct.pack("<ii", 127, 95), struct.pack("<ii", 19999, 9999)),
     }
     for message, content in cases.items():
         with pytest.raises(InputError, match=message):
@@ -108,7 +108,7 @@ def test_an_npz_is_never_unpickled_nor_unpacked_past_the_limit():
         read(npz(np.array([[{}]])))
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive, archive.open("depth.npy", "w") as member:
         np.lib.format.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": (10**5,) * 2})
-    with pytest.raises(InputError, match="past the limit"):
+    with pytest.raises(InputError, match="over the limit"):
         read(stream.getvalue())
 
 
@@ -129,7 +129,7 @@ def test_a_mirrored_video_is_mirrored(tmp_path, rotation):
 
 def test_a_huge_frame_is_refused_from_the_header(tmp_path, monkeypatch):
     monkeypatch.setattr("dqpfp_jax.io.video.MAX_FRAME_PIXELS", 3000)
-    with pytest.raises(InputError, match="64 x 48, past the limit"):
+    with pytest.raises(InputError, match="64 x 48, over the limit"):
         Video(write_video(tmp_path / "a.mp4", FRAMES[:1]))
 
 
@@ -154,6 +154,6 @@ def test_a_playlist_or_a_pipe_under_a_videos_name_is_not_followed(tmp_path):
     write_video(tmp_path / "private.mp4", FRAMES[:2])
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")
     os.mkfifo(tmp_path / "pipe.mp4")
-    for name, message in {"list": "no video", "pipe": "not a file with an end", "absent": "does not exist"}.items():
+    for name, message in {"list": "not a video", "pipe": "not a regular file", "absent": "does not exist"}.items():
         with pytest.raises(InputError, match=message):
             Video(tmp_path / f"{name}.mp4")

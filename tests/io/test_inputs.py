@@ -199,7 +199,7 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path):
     content = png.getvalue()
     header = b"IHDR" + struct.pack(">II", 12000, 11000) + content[24:29]
     (tmp_path / "a.png").write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
-    with pytest.raises(InputError, match=r"a\.png is 12000 x 11000, past the limit of 128 megapixels"):
+    with pytest.raises(InputError, match=r"a\.png is 12000 x 11000, over the limit of 128 megapixels"):
         read(tmp_path / "a.png", DEPTH)
 
 

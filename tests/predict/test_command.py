@@ -186,4 +186,4 @@ def test_maps_never_go_among_a_folder_of_pictures(predict, folders, capsys):
         file.rename(file.with_suffix(".jpg"))
     before = contents(rgb)
     assert predict(rgb, depth, rgb) == 1
-    assert "folder of inputs" in capsys.readouterr().err and contents(rgb) == before
+    assert "holds input files" in capsys.readouterr().err and contents(rgb) == before

@@ -114,7 +114,7 @@ def test_lists_are_guarded_and_kept_current_as_pictures_are(predict, tmp_path, c
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--intrinsics=525,525,320,240"], "--intrinsics cannot be those of a.png"),
+        (["--intrinsics=525,525,320,240"], "--intrinsics do not fit a.png"),
         (["--depth-offset=-0.1,0,0"], "give --intrinsics and --depth-intrinsics too"),
         (["--ply", INTRINSICS, "--near=high"], "has no metric depth"),
         (["--background=bright"], "--background is transparent"),

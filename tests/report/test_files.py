@@ -189,4 +189,4 @@ def test_letters_that_the_font_lacks_give_one_note(tmp_path, write_planes, repor
     printed = capsys.readouterr()
     assert printed.out.count("font lacks") == 1 and not printed.err
     assert report(maps, "--test", masks, "--out", masks, "--overwrite") == 1
-    assert "folder of inputs" in capsys.readouterr().err
+    assert "holds input files" in capsys.readouterr().err

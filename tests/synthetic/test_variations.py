@@ -129,7 +129,7 @@ def test_pictures_without_depth_open_only_when_that_is_asked_for(write_scenes, t
     assert len(dataset) == 3 and dataset.describe()["simulated_depth"]
     assert main(["check", str(folder)]) == 1
     assert main(["check", str(folder), "--simulate-depth"]) == 0
-    assert "it will be simulated" in capsys.readouterr().out
+    assert "it is simulated for training" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_a_directory_in_use_or_with_foreign_weights_is_refused(config, tmp_path)
     with filelock.FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another process"):
         train(config, tmp_path)
     (tmp_path / "weights.safetensors").write_text("precious")
-    with pytest.raises(InputError, match="of something else"):
+    with pytest.raises(InputError, match="from another program"):
         train(config, tmp_path)
     assert (tmp_path / "weights.safetensors").read_text() == "precious"
 

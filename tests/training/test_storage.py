@@ -51,7 +51,7 @@ def bucket(monkeypatch, tmp_path):
 def test_a_bucket_serves_as_a_disk_does(config, bucket, tmp_path, monkeypatch, capsys):
     run, config.profile_steps = bucket / "run", "9"
     (run / "checkpoints").mkdir(parents=True)
-    with pytest.raises(InputError, match="of something else"):
+    with pytest.raises(InputError, match="from another program"):
         train(config, run)
     (run / "checkpoints").rmtree()
 

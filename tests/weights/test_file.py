@@ -50,7 +50,7 @@ def test_weights_that_are_not_finite_are_refused(weights, tmp_path):
 def test_flags_that_would_do_nothing_are_refused(flags, tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["export", f"--out={tmp_path / 'out'}", *flags.split()])
-    assert "goes with" in capsys.readouterr().err
+    assert "works only with" in capsys.readouterr().err
 
 
 def test_starter_names_the_shipped_weights_unless_a_run_has_that_name(weights, tmp_path, monkeypatch):

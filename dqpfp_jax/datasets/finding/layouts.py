@@ -20,7 +20,7 @@ class MissingHalfError(InputError):
 
     def __init__(self, folder: Path | str, split: Split, found: Iterable[Path | str]) -> None:
         names = ", ".join(Path(each).name for each in found)
-        super().__init__(f"{folder} has no {split} half, only {names}. Name the very folders to {split} on.")
+        super().__init__(f"{folder} has no {split} split, only {names}. To {split} on one of those, name it.")
 
 
 class Listing(NamedTuple):

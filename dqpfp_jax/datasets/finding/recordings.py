@@ -35,11 +35,11 @@ def depth_frames(video: Video, folder: Path | None) -> list[Path]:
     if folder is None:
         return []
     if not folder.is_dir():
-        raise InputError(f"a video's depth is a folder with a file for each frame, and {folder} is no folder")
+        raise InputError(f"a video's depth is a folder with a file for each frame, and {folder} is not a folder")
     files = list_images(folder)
     files = divide_by_role(files)[1] or files
     if len(files) != (count := video.count_frames()):
-        raise InputError(f"{video.file} has {count} frames and {folder} has {len(files)} depth maps. Give one each.")
+        raise InputError(f"{video.file} has {count} frames and {folder} has {len(files)} depth maps. They must match.")
     return [files[stem] for stem in sorted(files, key=time_order)]
 
 

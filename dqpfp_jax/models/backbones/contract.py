@@ -11,24 +11,31 @@ IMAGENET_TERMS = "Research only: they descend from ImageNet weights, and ImageNe
 
 
 class Checkpoint(NamedTuple):
-    """A PyTorch state dict on the Hugging Face hub, as timm publishes them."""
+    """Pretrained weights on the Hugging Face hub, as a PyTorch state dict like those that timm publishes.
+
+    Attributes:
+        repository: The repository's name.
+        digest: The SHA-256 of its `model.safetensors`.
+        terms: A sentence with the terms that apply to weights trained from it.
+        names: Maps your modules' paths to PyTorch's. If a path is not listed, `blocks_1/norm` becomes `blocks.1.norm`.
+        module: The submodule that the weights are for, if not the whole backbone. `names` are relative to it.
+    """
 
     repository: str
-    digest: str  # the SHA-256 of its model.safetensors
-    terms: str  # a sentence about the weights that descend from it
-    # Our modules' paths to theirs. For one that is not listed, `blocks_1/norm` is `blocks.1.norm`.
+    digest: str
+    terms: str
     names: Mapping[str, str] = MappingProxyType({})
-    module: str = ""  # the submodule that it fills and that `names` start from, or the whole backbone
+    module: str = ""
 
 
 class Backbone(nn.Module):
-    """A picture to five feature maps, from fine to coarse.
+    """The base class of backbones, which turn an image into five feature maps, from fine to coarse.
 
-    A subclass states `channels` and `strides`, and has `__call__(x, *, train)`, which takes [N, H, W, 3] and gives
-    the five [N, H / stride, W / stride, channels]. The sizes may be rounded either way.
+    A subclass declares `channels` and `strides`, and defines `__call__(x, *, train)`. That takes [N, H, W, 3] and
+    returns five arrays [N, H / stride, W / stride, channels], whose sizes may be rounded up or down.
 
-    It may also have `level(x, index, *, train)`, which gives one level from the one before, or the first from the
-    picture. DQPFPNet then fuses depth between the levels. Either method is given `execution` if it takes that.
+    It can also define `level(x, index, *, train)`, which computes one level from the previous one, or the first level
+    from the image. DQPFPNet then adds depth between the levels. Both methods get `execution` if they accept it.
     """
 
     channels: ClassVar[tuple[int, ...]] = ()

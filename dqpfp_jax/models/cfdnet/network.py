@@ -16,14 +16,24 @@ LOW_LEVELS = 2  # these are fused by adding
 
 
 class CFDNet(nn.Module):
-    """The defaults are the paper's network, and each field up to `depth_decoder` is one of its ablations."""
+    """CFDNet. The defaults give the paper's network, and the fields up to `depth_decoder` are its ablations.
 
-    cfd: bool = True  # or add the two features
-    ddg: bool = True  # or concatenate as U-Net does
-    cac: bool = True  # or one 3 x 3 convolution
+    Attributes:
+        cfd: If false, the RGB and depth features are simply added.
+        ddg: If false, the decoders concatenate levels as U-Net does.
+        cac: If false, one 3 x 3 convolution replaces each CAC module.
+        rgb_decoder: Whether the RGB stream has a decoder, which is used only in training.
+        depth_decoder: The same for the depth stream.
+        backbone: The backbone's name or class. The image and the depth each get a copy.
+        freeze_backbone: Whether training leaves the pretrained backbones unchanged.
+    """
+
+    cfd: bool = True
+    ddg: bool = True
+    cac: bool = True
     rgb_decoder: bool = True
     depth_decoder: bool = True
-    backbone: str | type[Backbone] = "resnet50"  # one for the picture, and another for the depth
+    backbone: str | type[Backbone] = "resnet50"
     freeze_backbone: bool = False
 
     @property

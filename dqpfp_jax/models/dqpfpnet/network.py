@@ -21,17 +21,29 @@ def _matched(x: Array, like: Array, mode: Mode, name: str) -> Array:
 
 
 class DQPFPNet(nn.Module):
-    """The defaults are the paper's network, and each field up to `activation` is one of its ablations."""
+    """DQPFPNet. The defaults give the paper's network, and the fields up to `activation` are its ablations.
+
+    Attributes:
+        ddm: Whether the depth is de-noised before the two gates.
+        dqpw: Whether alpha, a weight for each level, scales the depth features.
+        dpea: Whether beta, an attention map for each level, scales the depth features.
+        gate_per_level: If false, all five levels share one alpha and one beta.
+        dual_stage: If false, the decoder adds all levels instead of concatenating the low and high ones.
+        activation: The activation outside the backbones.
+        backbone: The RGB backbone's name or class.
+        freeze_backbone: Whether training leaves the pretrained backbone unchanged.
+        transformer_decoder: Whether a larger decoder replaces the paper's decoder and pyramid pooling.
+    """
 
     ddm: bool = True
     dqpw: bool = True
     dpea: bool = True
-    gate_per_level: bool = True  # or one alpha and one beta for all five
+    gate_per_level: bool = True
     dual_stage: bool = True
-    activation: str = "rrelu"  # outside the backbones
-    backbone: str | type[Backbone] = "mobilenetv2"  # for the picture
+    activation: str = "rrelu"
+    backbone: str | type[Backbone] = "mobilenetv2"
     freeze_backbone: bool = False
-    transformer_decoder: bool = False  # in place of the pyramid pooling and the decoder
+    transformer_decoder: bool = False
 
     @property
     def pretrained(self) -> dict[str, Checkpoint]:
@@ -45,9 +57,9 @@ class DQPFPNet(nn.Module):
 
     @nn.compact
     def __call__(self, rgb: Array, depth: Array, *, train: bool, execution: Execution = Execution()) -> Output:
-        """Takes normalised [N, H, W, 3] and [N, H, W, 1] in 0..1, and computes in their dtype.
+        """Takes a normalised image [N, H, W, 3] and depth [N, H, W, 1] from 0 to 1, and computes in their dtype.
 
-        H and W are multiples of 16. Training needs `rngs={"rrelu": key}` and `mutable="batch_stats"`.
+        H and W must be multiples of 16. Training needs `rngs={"rrelu": key}` and `mutable="batch_stats"`.
         """
         mode = Mode.of(self, train, execution)
         rgb_backbone = backbone_class(self.backbone)(frozen=self.freeze_backbone, name="rgb_backbone")

@@ -21,17 +21,29 @@ Triple = tuple[float, float, float]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class SalientObject:
-    """Lengths are in metres, with x to the right, y down and z ahead. What cannot be known is None."""
+    """One object in an image. Lengths are in metres, with x to the right, y down and z forward.
 
-    box: tuple[int, int, int, int]  # left, top, right and bottom in pixels; the last two are just past the object
-    area: int  # in pixels
-    confidence: float  # the mean of the map
-    mask: NDArray[np.bool_] = dataclasses.field(repr=False)  # of the box
-    distance: float | None = None  # the median of z
-    centre: Triple | None = None  # of the box around the points
+    Attributes:
+        box: The left, top, right and bottom edges in pixels. Right and bottom are exclusive.
+        area: The number of its pixels.
+        confidence: The mean probability of those pixels.
+        mask: Its pixels, cropped to the box.
+        distance: Its median depth, or None without metric depth.
+        centre: The centre of the 3D box around its points. This and the rest also need the camera's intrinsics.
+        size: The size of that box.
+        points: Its 3D points, [N, 3].
+        colours: Their colours, [N, 3].
+    """
+
+    box: tuple[int, int, int, int]
+    area: int
+    confidence: float
+    mask: NDArray[np.bool_] = dataclasses.field(repr=False)
+    distance: float | None = None
+    centre: Triple | None = None
     size: Triple | None = None
-    points: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)  # [N, 3]
-    colours: NDArray[np.uint8] | None = dataclasses.field(default=None, repr=False)  # [N, 3]
+    points: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)
+    colours: NDArray[np.uint8] | None = dataclasses.field(default=None, repr=False)
 
     def record(self) -> dict[str, Any]:
         """All but the arrays, for JSON."""

@@ -23,7 +23,7 @@ end_header
 
 
 def to_ply(objects: Sequence[SalientObject]) -> bytes:
-    """One cloud, in which `object` is each point's index into `objects`."""
+    """Returns the objects' points as one PLY file. Each point's `object` property is its index in `objects`."""
     clouds = [np.zeros(0, _VERTEX)]
     for index, each in enumerate(objects):
         if each.points is not None:

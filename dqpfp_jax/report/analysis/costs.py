@@ -1,6 +1,5 @@
 """What each method takes to keep and to run."""
 
-import os
 import platform
 import re
 import statistics
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from dqpfp_jax.report.inputs.methods import Method
+from dqpfp_jax.runtime.threads import usable_cores
 
 if TYPE_CHECKING:
     from dqpfp_jax.report.inputs.runs import Run
@@ -69,5 +69,4 @@ def _measure(run: "Run", passes: int) -> Cost:
 def _processor() -> str:
     listing = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.+)", listing.read_text()) if listing.exists() else None
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"a CPU ({model[1] if model else platform.machine()}, threads: {cores})"
+    return f"a CPU ({model[1] if model else platform.machine()}, threads: {usable_cores()})"

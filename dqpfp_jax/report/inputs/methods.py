@@ -120,7 +120,7 @@ def _distinct_names(groups: list[list[Given]], sets: Sequence[PictureSet]) -> li
             reason = one.why_unlike(other) if one and other else ""
             raise InputError(
                 f"{paths} are both called {shared[0]}, but are not seeds of one run{reason and f', since {reason}'}."
-                " Name them apart."
+                " Use NAME=PATH."
             )
         for index in namesakes:
             choices[index] = choices[index][1:] or choices[index]
