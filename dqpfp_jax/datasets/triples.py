@@ -14,7 +14,7 @@ from dqpfp_jax.io.alignment import find_turn
 from dqpfp_jax.io.coverage import Coverage, coverage_of
 from dqpfp_jax.io.decoding import File, Raster, decode, read_file, turn
 from dqpfp_jax.io.depth import likely_near
-from dqpfp_jax.io.inputs import DepthOptions, prepare_inputs
+from dqpfp_jax.io.inputs import DepthOptions, prepare_inputs, scaled_inputs
 from dqpfp_jax.io.masks import interpret_mask
 from dqpfp_jax.io.pixels import resize, small_grey
 
@@ -93,7 +93,10 @@ def read_triple(
     blank = decode(np.zeros(picture.shape, np.uint8), "file")
     depth, stored_mask = rasters[1] if files[1] else blank, rasters[-1] if files[2] else blank
     try:
-        inputs, holes = prepare_inputs(picture, depth, size=size, options=options)
+        if files[1]:
+            inputs, holes = prepare_inputs(picture, depth, size=size, options=options)
+        else:
+            inputs, holes = scaled_inputs(picture, None, size=size), 0.0
         stored, near = _as_stored(picture, depth, size, options) if holes else (inputs.depth, options.near)
     except InputError as error:
         problems.append(str(error))

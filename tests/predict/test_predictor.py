@@ -168,3 +168,8 @@ def test_it_pickles(predictor, maps):
 def test_after_a_fork_it_says_so_instead_of_hanging(predictor, maps):
     with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(InputError, match="forked"):
         pool.apply_async(predictor, (RGB[0], MILLIMETRES[0])).get(timeout=120)
+
+
+def test_a_map_of_several_megapixels_is_the_sigmoid_in_every_strip():
+    logits = np.random.default_rng(0).normal(0, 40, (1500, 1501)).astype(np.float32)
+    np.testing.assert_allclose(to_probabilities(logits, logits.shape), expit(logits), rtol=1e-6, atol=1e-37)
