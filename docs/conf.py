@@ -18,7 +18,6 @@ myst_heading_anchors = 3
 nb_execution_mode = "off"
 
 default_role = "code"
-add_module_names = False
 autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
 autodoc_typehints = "description"
