@@ -49,7 +49,7 @@ def _add_views(parser: argparse.ArgumentParser) -> None:
 
 def _add_depth(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("depth and cameras").add_argument
-    add("--near", choices=("low", "high"), help=f"not needed by starter or large. {HOW_TO_CHOOSE_NEAR}")
+    add("--near", choices=("low", "high"), help=f"{HOW_TO_CHOOSE_NEAR} The shipped weights accept both.")
     add("--zero", choices=CHOICES["zero"], default="auto", help="whether a depth of 0 is a missing reading")
     add("--aspect", choices=CHOICES["aspect"], default="match", help="stretch accepts depth of another aspect ratio")
     add("--depth-unit", metavar="UNIT", help="m, cm, mm or one step's size in metres (default: guess m or mm)")

@@ -27,8 +27,8 @@ class Evidence(NamedTuple):
         if self.agreement == 0:
             return "no picture has an object, a background and depth that varies"
         return (
-            f"the object is {self.leaning}er than its background in {self.agreement:.0%} of pictures,"
-            f" by a median of {self.contrast:.2f} deviations"
+            f"the object has {self.leaning}er depth values than its background in {self.agreement:.0%} of pictures,"
+            f" by a median of {self.contrast:.2f} standard deviations"
         )
 
 

@@ -18,17 +18,17 @@ def uniform(seed: Array, shape: tuple[int, ...], lower: float, upper: float, fir
     the batch is split. The few multiplies and shifts fuse into the loop that uses them and are cheap to repeat in a
     backward pass, whereas `jax.random.uniform` costs a CPU more than the convolutions do, and is slow to compile.
     """
-    places = lax.iota(np.uint32, math.prod(shape)).reshape(shape)
-    return noise_at(places, seed_of_part(seed, shape, first_row), lower, upper)
+    start = first_place(shape, first_row)
+    return noise_at(lax.iota(np.uint32, math.prod(shape)).reshape(shape), start, seed, lower, upper)
 
 
-def seed_of_part(seed: Array, shape: tuple[int, ...], first_row: Array | int) -> Array:
-    return seed + jnp.uint32(first_row) * np.array([math.prod(shape[1:]), 0], np.uint32)
+def first_place(shape: tuple[int, ...], first_row: Array | int) -> Array:
+    return jnp.uint32(first_row) * np.uint32(math.prod(shape[1:]))
 
 
-def noise_at(places: Any, seed: Any, lower: float, upper: float) -> Any:
-    """Takes JAX's arrays or a CPU kernel's vectors."""
-    bits = (places + seed[0]) * np.uint32(0x9E3779B1)
+def noise_at(places: Any, start: Any, seed: Any, lower: float, upper: float) -> Any:
+    """Takes JAX's arrays or a CPU kernel's vectors. `places` count from `start`."""
+    bits = (places + (start + seed[0])) * np.uint32(0x9E3779B1)
     bits = (bits ^ (bits >> 16) ^ seed[1]) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
     # Whole numbers until the last product, so that no compiler's fused multiply-add can change a bit.

@@ -104,7 +104,7 @@ class Guard:
             return "exists already, or has been edited" if self._has_note(file) else "exists already"
         if not is_as_written:
             return "has been edited since it was written"
-        return "" if seal.has_the_input_of(old_seal) else "is the result of another input"
+        return "" if seal.has_the_input_of(old_seal) else "is the result of another input, or of other depth"
 
     def _has_note(self, path: UserPath) -> bool:
         return self._notes is not None and not os.fspath(path).endswith(".png")

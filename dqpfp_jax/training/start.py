@@ -49,7 +49,8 @@ def start_run(config: ConfigDict, sources: Sources, origin: Origin, workdir: epa
     count = parameter_overview.count_parameters(start.state.params)
     frozen = parameter_overview.count_parameters(start.state.frozen.get("params", {}))
     sizes = f"{count:,} parameters" + f" and {frozen:,} frozen ones" * bool(frozen)
-    say(f"{type(network).__name__}, {sizes}, {config.epochs * sources.steps_per_epoch:,} steps. Compiling...")
+    say(f"{type(network).__name__}, {sizes}, {config.epochs * sources.steps_per_epoch:,} steps.")
+    say("Compiling, which can take a few minutes.")
     return with_plain_numbers(from_first_host(start))
 
 
@@ -78,6 +79,7 @@ def _whole_start(config: ConfigDict, network: Network) -> Variables:
         raise InputError(f"{config.initial_weights} holds {theirs}, but the config builds {ours}. {advice}")
     given, expected = (flatten_dict(each, sep="/") for each in (weights.variables, blank_variables(config)))
     require_match(given, expected, f"{config.initial_weights} does not fit at this image size. {advice}")
+    say(f"Initial weights: {config.initial_weights}, trained at {weights.image_size} pixels.")
     return weights.variables
 
 

@@ -14,6 +14,7 @@ from dqpfp_jax.predict import to_grey_levels
 from dqpfp_jax.report.analysis.conditions import change
 from dqpfp_jax.scores import score_map
 from dqpfp_jax.weights import load_weights
+from dqpfp_jax.weights.code import network_code_changed
 from dqpfp_jax.weights.file import weights_file
 from tests.samples import FIRST_STARTER, open_all
 
@@ -45,6 +46,11 @@ def test_they_are_small_take_any_depth_or_none_and_credit_their_data(name, most_
     assert weights_file(name).stat().length < most_bytes
     assert weights.takes_either_polarity and weights.takes_no_depth and not weights.on_generated_scenes
     assert all(author in " ".join(weights.credit) for author in ("Wang, Lu", "Silberman", "Shi, Yan"))
+
+
+@pytest.mark.parametrize("name", BOTH)
+def test_a_faster_operation_does_not_make_their_network_look_edited(name):
+    assert not network_code_changed(load_weights(name, check_fit=False))
 
 
 def test_the_starter_scores_as_its_card_says_and_depth_helps(real_data):

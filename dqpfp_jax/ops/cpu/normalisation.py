@@ -33,7 +33,7 @@ from dqpfp_jax.ops.cpu.native.language import (
 from dqpfp_jax.ops.cpu.rectifiers import RECTIFIERS, Rectifier
 from dqpfp_jax.ops.cpu.windows import pixel_count
 from dqpfp_jax.ops.moments import EPSILON, Moments
-from dqpfp_jax.ops.noise import noise_at, seed_of_part
+from dqpfp_jax.ops.noise import first_place, noise_at
 from dqpfp_jax.ops.precision import at_least_float32
 from dqpfp_jax.ops.rrelu import LOWER, UPPER
 
@@ -104,7 +104,7 @@ class Rows(NamedTuple):
         if not self.is_random:
             return None
         words = seed[0].spread(self.width), seed[1].spread(self.width)
-        return noise_at(counting_from(place, self.width), words, LOWER, UPPER).astype(dtype)
+        return noise_at(counting_from(place, self.width), 0, words, LOWER, UPPER).astype(dtype)
 
 
 def _run(
@@ -123,7 +123,9 @@ def _run(
     arguments = [each.astype(dtype) for each in (*maps, *(jnp.broadcast_to(each, (channels,)) for each in vectors))]
     keywords: dict[str, Any] = activation.keywords if activation else {}
     is_random = keywords.get("seed") is not None
-    seed = seed_of_part(keywords["seed"], x.shape, keywords.get("first_picture", 0)) if is_random else np.zeros(2, "u4")
+    seed: Any = np.zeros(2, np.uint32)
+    if is_random:  # The first word only shifts the places.
+        seed = keywords["seed"] + first_place(x.shape, keywords.get("first_picture", 0)) * np.array([1, 0], np.uint32)
     rows = Rows(width, length % width > 0, RECTIFIERS[activation.func] if activation else Rectifier(), is_random)
     result = ShapeDtypeStruct((tasks, 2, length) if gives_sums else x.shape, dtype)
     (output,) = call(kernel, [*arguments, seed, np.array([length], np.int32)], [result], (tasks, 1), reuse, rows=rows)
