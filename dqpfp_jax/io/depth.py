@@ -110,5 +110,5 @@ def fill_holes(values: NDArray[np.float32], known: NDArray[np.bool_]) -> NDArray
     # Labels number the known pixels from 1, in reading order.
     _, nearest = cv2.distanceTransformWithLabels(holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     places = np.flatnonzero(holes)
-    values.put(places, values[known].take(nearest.take(places) - 1))
+    values.put(places, values[known].take(nearest.take(places).astype(np.intp) - 1))
     return values
