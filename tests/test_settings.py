@@ -49,9 +49,9 @@ def test_a_problem_found_on_a_thread(dataset, capsys):
 
 def test_a_switch(dataset, capsys):
     shutil.rmtree(dataset / "depth")
-    assert "with --simulate-depth." in complaint("check", dataset, capsys)
-    assert "with --config.data.simulate_depth." in complaint("train", dataset, capsys)
-    with pytest.raises(InputError, match=r"with config\.data\.simulate_depth=True\."):
+    assert "set --simulate-depth." in complaint("check", dataset, capsys)
+    assert "set --config.data.simulate_depth." in complaint("train", dataset, capsys)
+    with pytest.raises(InputError, match=r"set config\.data\.simulate_depth=True\."):
         open_datasets(str(dataset), split="train", size=32, options=DepthOptions())
 
 

@@ -174,7 +174,7 @@ def test_the_input_is_never_written_over(weights, state, tmp_path, capsys):
     assert capsys.readouterr().err.count("is an input") == 2
     assert export(files[1], "jax", files[0]) == export(tmp_path, "pytorch", tmp_path / "other.safetensors") == 1
     errors = capsys.readouterr().err
-    assert "exists already" in errors and "End its name in .pt" in errors
+    assert "exists already" in errors and "End it in .pt" in errors
     assert [file.read_bytes() for file in files] == before
 
 

@@ -175,8 +175,7 @@ def test_a_cutout_keeps_the_pictures_colour_profile(predict, folders):
 
 @pytest.mark.parametrize("threshold", ["0", "128", "nan"])
 def test_the_threshold_is_a_probability(predict, folders, threshold, capsys):
-    with pytest.raises(SystemExit):
-        predict(*folders, f"--threshold={threshold}")
+    assert predict(*folders, f"--threshold={threshold}") == 1
     assert "between 0 and 1" in capsys.readouterr().err
 
 

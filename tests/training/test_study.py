@@ -119,7 +119,7 @@ def test_raising_epochs_goes_on_with_the_optimisers_state(config, tmp_path, writ
         train(config, run)
     config.epochs = 7
     shutil.rmtree(run / "checkpoints")
-    with pytest.raises(InputError, match="checkpoints are gone"):
+    with pytest.raises(InputError, match="checkpoints are missing"):
         train(config, run)
 
 

@@ -46,11 +46,13 @@ def test_weights_that_are_not_finite_are_refused(weights, tmp_path):
         load_weights(tmp_path / "nan")
 
 
-@pytest.mark.parametrize("flags", ["--to=onnx --float16", "--to=jax --config=cfd"])
-def test_flags_that_would_do_nothing_are_refused(flags, tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("flags", "cause"), [("--to=onnx --float16", "works only with"), ("--to=jax --config=cfd", "only for a state dict")]
+)
+def test_flags_that_would_do_nothing_are_refused(flags, cause, tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["export", f"--out={tmp_path / 'out'}", *flags.split()])
-    assert "works only with" in capsys.readouterr().err
+    assert cause in capsys.readouterr().err
 
 
 def test_starter_names_the_shipped_weights_unless_a_run_has_that_name(weights, tmp_path, monkeypatch):
