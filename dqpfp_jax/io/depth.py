@@ -27,15 +27,15 @@ def clean_depth(raster: Raster, *, near: str, zero: str) -> CleanDepth:
     """Fills holes, and tames wild values."""
     stored = depth_channel(raster)
     values = stored.astype(np.float32, order="C")
-    is_float = stored.dtype.kind != "u"  # Unsigned integers have no NaN, infinity or sign to look for.
-    known = np.abs(values) < 1e30 if is_float else np.ones(values.shape, bool)  # The largest float means infinity.
+    is_signed = stored.dtype.kind != "u"  # Unsigned integers have no NaN, infinity or sign to look for.
+    known = np.abs(values) < 1e30 if is_signed else np.ones(values.shape, bool)  # The largest float means infinity.
     if raster.alpha is not None and raster.alpha.any():
         known &= raster.alpha > 0
     is_sensor = near == "low" and stored.dtype != np.uint8
     if zero == "hole" or (zero == "auto" and (is_sensor or zero_marks_holes(values, near=near))):
-        known &= (values != 0) & ~_negative_marker(values, known) if is_float else stored != 0
+        known &= (values != 0) & ~_negative_marker(values, known) if is_signed else stored != 0
     holes = ~known
-    too_far = holes & (values >= 1e30 if near == "low" else values <= -1e30) if is_float else np.zeros_like(holes)
+    too_far = holes & (values >= 1e30 if near == "low" else values <= -1e30) if is_signed else np.zeros_like(holes)
     bulk = sample(values)[sample(known)]
     values, known = _tame_wild_values(values, known, _unsaturated(bulk) if is_sensor else bulk)
     return CleanDepth(fill_holes(values, known), holes, too_far)
